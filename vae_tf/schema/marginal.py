@@ -1,0 +1,77 @@
+"""A numeric column's distribution, as a histogram that holds no rare raw value."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from vae_tf.settings import Settings
+
+# A value is stored only if at least this many training rows share it.
+MIN_COUNT = 5
+MAX_DECIMALS = 12
+MAX_SPIKES = 1000
+# Evenly spaced normal scores, so that cells get finer towards both tails.
+CELL_QUANTILES = ndtr(np.linspace(-4, 4, 129))
+
+
+class Marginal(Settings):
+    """Cells in rising order, each with a uniform density. A spike's cell has no width."""
+
+    center: float
+    spread: float
+    # Digits after the point that the source uses; negative for multiples of 10, 100, ...
+    decimals: int | None
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        """From finite float64 training values; a random 100,000 of them are plenty."""
+        values = np.sort(values)
+        starts, is_spike = _cut_into_cells(values)
+        counts = np.diff(starts, append=len(values))
+        means = np.where(is_spike, values[starts], np.add.reduceat(values, starts) / counts)
+        # Every border is a mean of several rows, or a value that several rows share.
+        between = np.where(
+            is_spike[:-1], means[:-1], np.where(is_spike[1:], means[1:], (means[:-1] + means[1:]) / 2)
+        )
+        lowest = min(values[:MIN_COUNT].mean(), means[0])
+        highest = max(values[-MIN_COUNT:].mean(), means[-1])
+        lows = np.where(is_spike, means, np.append(lowest, between))
+        highs = np.where(is_spike, means, np.append(between, highest))
+        return cls(
+            center=float(means[np.searchsorted(starts, len(values) // 2, side="right") - 1]),
+            spread=float(values.std()) or 1.0,
+            decimals=_decimals(values),
+            lows=tuple(lows),
+            highs=tuple(highs),
+            shares=tuple(counts / len(values)),
+        )
+
+
+def _cut_into_cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each cell starts in the sorted values, and whether it is a spike."""
+    total = len(values)
+    _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+    spikes = counts >= max(MIN_COUNT, total / MAX_SPIKES)
+    spike_starts, spike_ends = firsts[spikes], (firsts + counts)[spikes]
+    wanted = firsts[np.searchsorted(firsts, CELL_QUANTILES * total).clip(max=len(firsts) - 1)]
+    starts: list[int] = []
+    for gap_start, gap_end in zip([0, *spike_ends], [*spike_starts, total], strict=True):
+        # A gap with too few rows for a cell of its own joins the spike beside it.
+        if gap_end - gap_start >= MIN_COUNT:
+            starts.append(gap_start)
+            for cut in wanted[(wanted > gap_start) & (wanted <= gap_end - MIN_COUNT)]:
+                if cut - starts[-1] >= MIN_COUNT:
+                    starts.append(cut)
+    cells = np.union1d(starts, spike_starts).astype(int) if starts or spikes.any() else np.array([0])
+    return cells, np.isin(cells, spike_starts)
+
+
+def _decimals(values: np.ndarray) -> int | None:
+    for decimals in range(-3, MAX_DECIMALS + 1):
+        if np.allclose(np.round(values, decimals), values, rtol=1e-14, atol=0):
+            return decimals
+    return None
