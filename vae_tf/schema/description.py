@@ -26,6 +26,19 @@ class Vectors(Settings):
     shape: tuple[int, ...]
 
 
+class Spelling(Settings):
+    """How the source writes a column's numbers or dates as text."""
+
+    decimal: Literal[".", ","] = "."
+    # Whether the other of the two marks separates thousands.
+    grouped: bool = False
+    # A currency or per cent sign.
+    prefix: str = ""
+    suffix: str = ""
+    # As for strftime; "%s" means seconds since 1970. None for numbers, and for typed dates.
+    date_format: str | None = None
+
+
 class Column(Settings):
     """One column. Its raw values are float64 with NaN for missing, or text with ""."""
 
@@ -40,6 +53,9 @@ class Column(Settings):
     categories: tuple[float, ...] | tuple[str, ...] = ()
     # Each category's share of the filled cells. What is left of 1 belongs to the pooled rare ones.
     shares: tuple[float, ...] = ()
+    spelling: Spelling = Spelling()
+    # Date columns: every training value is a multiple of this many seconds.
+    date_step: float | None = None
 
     @property
     def is_modelled(self) -> bool:
@@ -53,6 +69,11 @@ class Table(Settings):
     columns: tuple[Column, ...]
     # Set when the examples came as one array: each example's shape, flattened into the columns.
     array_shape: tuple[int, ...] | None = None
+    # The column that leads per-row outputs.
+    id_column: str | None = None
+    # Additions to the usual spellings of a missing cell, and exceptions from them.
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
 
     @property
     def modelled(self) -> tuple[Column, ...]:

@@ -1,0 +1,170 @@
+"""From what the user typed to the files it means and the reader for them."""
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vae_tf.errors import InputError
+from vae_tf.schema import cells
+
+from . import arrays, image_files, tables, tfds
+from .array_files import LazyArray
+from .base import Parts, Request, Source, reading_as
+
+MNIST_5K = "mnist-5k"
+_CATALOGUE_NAME = re.compile(r"[a-z][a-z0-9_]*(/[\w.-]+)?(:[\d.*]+)?")
+# In a folder, these are more often notes than data.
+_VAGUE_EXTENSIONS = (".txt", ".json", ".dat")
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Located:
+    name: str
+    open: Callable[[Request], Parts]
+    # A hash of the content, and of the file names where they matter.
+    digest: Callable[[], str]
+
+
+def locate(source: str) -> Located:
+    path = Path(source).expanduser()
+    if source == MNIST_5K and not path.exists():
+        return _from_files(source, [arrays.mnist_5k_file()], arrays.open_mnist_5k)
+    if path.is_file():
+        if not path.stat().st_size:
+            raise InputError(f"{source} is empty.")
+        return _from_paths(source, path.parent, [path])
+    if source and path.is_dir():
+        return _from_paths(source, path, list(_walk(path)))
+    if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
+        files = [Path(match) for match in matches if Path(match).is_file()]
+        root = Path(os.path.commonpath([Path(match).parent for match in matches]))
+        return _from_paths(source, root, files)
+    is_path = path.suffix[1:].isalpha() or (len(path.parts) > 1 and path.parent.is_dir())
+    if _CATALOGUE_NAME.fullmatch(source) and not is_path:
+        return Located(source, partial(tfds.open_catalogue, source), partial(tfds.digest, source))
+    raise InputError(f"There is no file or folder {source!r}. Check the path.")
+
+
+def in_memory(data: np.ndarray | pd.DataFrame) -> Located:
+    hashed = hashlib.sha256()
+    if isinstance(data, pd.DataFrame) or (data := np.asarray(data)).dtype == object:
+        if not isinstance(data, pd.DataFrame):
+            data = pd.DataFrame(data.reshape(len(data), -1)).add_prefix("x")
+        source = tables.open_frame("The DataFrame", data)
+
+        def digest_frame() -> str:
+            for block in source.blocks():
+                hashed.update(str(block.cells.schema).encode())
+                for column in block.cells.to_pandas().items():
+                    hashed.update(pd.util.hash_pandas_object(column[1], index=False).to_numpy())
+            return hashed.hexdigest()
+
+        return Located("DataFrame", lambda request: (source, None), digest_frame)
+    array = LazyArray.of("The array", data)
+
+    def digest_array() -> str:
+        hashed.update(f"{array.dtype} {array.shape}".encode())
+        for chunk in array.chunks(1024) if array.shape else ():
+            hashed.update(chunk.tobytes())
+        return hashed.hexdigest()
+
+    return Located("array", lambda request: (arrays.open_array(array, request), None), digest_array)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Files in name order, without hidden ones and the leavings of Office, macOS and Spark."""
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        # A link back to a folder above would never end.
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        visible = (name for name in sorted(files) if not name.startswith((".", "~$", "_SUCCESS")))
+        yield from (Path(parent, name) for name in visible)
+
+
+def _from_paths(name: str, root: Path, files: list[Path]) -> Located:
+    if idx := [file for file in files if arrays.IDX_NAME.fullmatch(file.name)]:
+        labels = filter(Path.is_file, map(arrays.idx_labels_file, idx))
+        return _from_files(name, sorted({*idx, *labels}), arrays.open_idx, root)
+    images = [file for file in files if file.suffix.lower() in image_files.EXTENSIONS]
+    found = [file for file in files if tables.extension(file) in tables.READERS]
+    sure = [file for file in found if tables.extension(file) not in _VAGUE_EXTENSIONS]
+    array_files = [file for file in files if tables.extension(file) in arrays.READERS]
+    if len(images) > len(sure):
+        return _from_files(name, images, partial(_open_files, root, True), root)
+    if found and (sure or not array_files):
+        return _from_files(name, sure or found, partial(_open_files, root, False), root)
+    if len(array_files) == 1:
+        return _from_files(name, array_files, arrays.open_array_file)
+    if array_files:
+        names = cells.quoted([file.name for file in array_files])
+        raise InputError(f"{name} holds several array files: {names}. Name one of them.")
+    known = [*tables.READERS, *arrays.READERS, *image_files.EXTENSIONS]
+    problem = "holds no file" if Path(name).is_dir() else "is not"
+    raise InputError(
+        f"{name} {problem} of a kind that can be read. Unpack archives first; the known "
+        f"extensions are {' '.join(known)}, and IDX files."
+    )
+
+
+def _open_files(
+    root: Path, are_images: bool, name: str, files: list[Path], request: Request
+) -> Parts:
+    """Files or folders called `train` and `test` are the source's own splits."""
+    by_split: dict[str | None, list[Path]] = {}
+    for file in files:
+        stem = file.parts[len(root.parts)].lower().partition(".")[0]
+        by_split.setdefault(_SPLIT_NAMES.get(stem), []).append(file)
+    test = "test" if "test" in by_split else "validation"
+    is_split = "train" in by_split and test in by_split and not request.keep_every_row
+
+    def part(files: list[Path]) -> Source:
+        if not are_images:
+            return tables.open_tables(name, files, request)
+        has_split_folders = is_split or None not in by_split
+        return image_files.open_images(name, files, root, has_split_folders, request)
+
+    if not is_split:
+        return part(files), None
+    if others := by_split.get(None):
+        request.findings.note(
+            f"{len(others):,} file(s) beside the train and {test} data are unused."
+        )
+    rest = by_split.get("validation", []) if test == "test" else []
+    return part(by_split["train"] + rest), part(by_split[test])
+
+
+def _from_files(
+    name: str,
+    files: list[Path],
+    reader: Callable[[str, list[Path], Request], Parts],
+    root: Path | None = None,
+) -> Located:
+    def digest() -> str:
+        hashed = hashlib.sha256()
+        for file in files:
+            # A single file's name changes nothing, but its extension and `year=2024` folders do.
+            place = file.relative_to(root).as_posix() if root and len(files) > 1 else ""
+            partitions = [part for part in file.parent.parts if "=" in part]
+            hashed.update(ascii((place, tables.extension(file), partitions)).encode())
+            with reading_as("a file", file), file.open("rb") as stream:
+                hashed.update(hashlib.file_digest(stream, "sha256").digest())
+        return hashed.hexdigest()
+
+    return Located(name, partial(reader, name, files), digest)

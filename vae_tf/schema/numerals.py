@@ -1,0 +1,47 @@
+"""Numbers to and from text."""
+
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vae_tf.schema.description import Spelling
+
+_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{decimal}]\d*)?$"
+_SPACE_GROUPS = " '\N{RIGHT SINGLE QUOTATION MARK}"
+
+
+def parse(text: pa.Array, spelling: Spelling) -> np.ndarray:
+    """float64, with NaN for a null and for whatever is no number in this spelling."""
+    if spelling.decimal == "." and not (spelling.grouped or spelling.prefix or spelling.suffix):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    text = bare(text, spelling)
+    groups = _SPACE_GROUPS + (",.".replace(spelling.decimal, "") if spelling.grouped else "")
+    is_grouped = pc.match_substring_regex(
+        text, _GROUPED.format(group=groups, decimal=spelling.decimal)
+    )
+    if pc.any(is_grouped).as_py():
+        text = pc.if_else(is_grouped, pc.replace_substring_regex(text, f"[{groups}]", ""), text)
+    text = pc.replace_substring(text, spelling.decimal, ".")
+    numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None)
+    return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def bare(text: pa.Array, spelling: Spelling) -> pa.Array:
+    """Without the column's sign, and with ASCII for full-width digits and typographic minuses."""
+    for sign in (spelling.prefix.strip(), spelling.suffix.strip()):
+        if sign:
+            text = pc.utf8_trim_whitespace(pc.replace_substring(text, sign, ""))
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    return pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
+
+
+def spell(value: float, decimals: int | None, spelling: Spelling) -> str:
+    """Without thousands marks, which every reader accepts."""
+    rounded = value if decimals is None else round(value, max(decimals, 0))
+    digits = np.format_float_positional(rounded + 0.0, trim="-")
+    return spelling.prefix + digits.replace(".", spelling.decimal) + spelling.suffix
