@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vae_tf.errors import InputError
-from vae_tf.schema import MIN_COUNT, Column, Kind, Marginal, Table, cells, dates, numerals, text
+from vae_tf.schema import MIN_COUNT, Column, Kind, Marginal, Table, cells, dates, text
 
 from .sources.base import Request
 from .sources.spellings import Content
@@ -165,27 +165,3 @@ def _left_out(name: str, distinct: list[str], counts: np.ndarray) -> tuple[Kind,
     if is_rare.all() or 2 * len(distinct) > counts.sum():
         return "text", "most values are rare"
     return None
-
-
-def describe_values(column: Column) -> str:
-    """A few words for the summary."""
-    if column.marginal is not None:
-        ends = [column.marginal.lows[0], column.marginal.highs[-1]]
-        return "about " + " to ".join(_short(end, column) for end in ends)
-    shown = [
-        value if isinstance(value, str) else _short(value, column) for value in column.categories
-    ]
-    more = f" and {len(shown) - 3:,} more" if len(shown) > 3 else ""
-    pooled = "; rare values pooled" if shown and sum(column.shares) < 1 - 1e-9 else ""
-    return ", ".join(value[:24] for value in shown[:3]) + more + pooled
-
-
-def _short(value: float, column: Column) -> str:
-    if column.kind == "date":
-        import pandas as pd
-
-        return dates.spell(pd.Series([value]), column.spelling.date_format, column.date_step)[0]
-    decimals = column.marginal.decimals if column.marginal else None
-    if decimals is None or decimals > 6:
-        return f"{value:.6g}"
-    return numerals.spell(value, decimals, Column.model_fields["spelling"].default)

@@ -84,12 +84,10 @@ class Dataset:
         size = self.size(split)
         chosen = np.random.default_rng(0).choice(size, min(rows, size), replace=False)
         rising = np.sort(chosen)
-        ends = np.cumsum(self._shard_sizes[split])
+        starts = np.cumsum([0, *self._shard_sizes[split]])
         parts = [
-            self._shard(split, number).take(
-                inside - (ends[number] - self._shard_sizes[split][number])
-            )
-            for number, inside in enumerate(np.split(rising, np.searchsorted(rising, ends[:-1])))
+            take_rows(self._shard(split, number), inside - starts[number])
+            for number, inside in enumerate(np.split(rising, np.searchsorted(rising, starts[1:-1])))
             if len(inside) or number == 0
         ]
         sample = pa.concat_tables(parts).take(np.searchsorted(rising, chosen))
@@ -144,6 +142,20 @@ def in_rows_of(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
             rest = rest[rows:]
     if rest is not None and len(rest):
         yield rest
+
+
+def decoded(table: pa.Table) -> pa.Table:
+    """With plain columns in place of dictionaries."""
+    plain = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in table.columns
+    ]
+    return pa.table(plain, names=table.column_names)
+
+
+def take_rows(shard: pa.Table, positions: np.ndarray) -> pa.Table:
+    """A copy; a dictionary would keep the shard's whole file in memory."""
+    return decoded(shard.take(positions))
 
 
 def pixel_file(folder: Path, split: Split) -> Path:

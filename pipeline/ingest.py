@@ -95,7 +95,7 @@ def _write(
             **written.details,
             "skipped": sorted(findings.skipped),
             "guessed": list(findings.guessed),
-            "notes": list(findings.notes),
+            "notes": sorted(findings.notes),
         },
     }
 

@@ -38,10 +38,10 @@ class ShardWriter:
         check_room(self.folder, shard.get_total_buffer_size())
         write_shard(shard, shard_file(self.folder / split, len(self.sizes[split])))
         self.sizes[split].append(len(shard))
-        if split == "train" and "label" in shard.column_names:
-            if len(self._labels) <= MAX_LABEL_VALUES:
-                found = shard["label"].combine_chunks().unique().cast(pa.string())
-                self._labels.update(filter(None, found.to_pylist()))
+        has_labels = split == "train" and "label" in shard.column_names
+        if has_labels and len(self._labels) <= MAX_LABEL_VALUES:
+            found = shard["label"].combine_chunks().unique().cast(pa.string())
+            self._labels.update(filter(None, found.to_pylist()))
 
     @property
     def label_values(self) -> list[str]:

@@ -2,7 +2,37 @@
 
 from typing import Any
 
+import pandas as pd
+
+from vae_tf.schema import Column, cells
+
 MOST_LINES = 60
+_MOST_VALUES = 3
+
+
+def column_facts(column: Column) -> dict[str, Any]:
+    if column.marginal is not None:
+        ends = [column.marginal.lows[0], column.marginal.highs[-1]]
+        values = "about " + " to ".join(_short(ends, column))
+    else:
+        values = ", ".join(_short(list(column.categories[:_MOST_VALUES]), column))
+        if len(column.categories) > _MOST_VALUES:
+            values += f" and {len(column.categories) - _MOST_VALUES:,} more"
+        if column.categories and sum(column.shares) < 1 - 1e-9:
+            values += "; rare values pooled"
+    facts = column.model_dump(include={"name", "kind", "missing_rate"})
+    return {**facts, "values": values}
+
+
+def _short(values: list, column: Column) -> list[str]:
+    if column.kind == "date":
+        return cells.spell(pd.Series(values), column).tolist()
+    if column.numeric:
+        decimals = column.marginal.decimals if column.marginal else None
+        if decimals is None:
+            return [f"{value:.6g}" for value in values]
+        return [f"{round(value, min(max(decimals, 0), 12)):.12g}" for value in values]
+    return [value if len(value) < 25 else value[:22] + "..." for value in values]
 
 
 def summarise(description: dict[str, Any]) -> str:

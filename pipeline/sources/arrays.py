@@ -50,9 +50,10 @@ def open_idx(name: str, files: list[Path], request: Request) -> Parts:
     tests = [file for file in examples if len(examples) > 1 and re.search("t10k|test", file.name)]
     trains = [file for file in examples if file not in tests]
     if len(trains) != 1 or len(tests) > 1:
+        found = cells.quoted([file.name for file in examples])
         raise InputError(
             f"{name} should hold one IDX file of examples, or one for training and one with "
-            f"'test' or 't10k' in its name; it has {cells.quoted([file.name for file in examples])}."
+            f"'test' or 't10k' in its name; it has {found}."
         )
 
     def part(file: Path) -> Source:

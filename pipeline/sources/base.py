@@ -21,6 +21,9 @@ MAX_COLUMNS = 10_000
 MAX_LOADED_BYTES = 4 * 2**30
 # The size of a block of rows or pixels, roughly.
 BLOCK_BYTES = 8 * 2**20
+MAX_BLOCK_IMAGES = 256
+# Above this share of numbers or dates, a column's other cells are mistakes and not categories.
+NEARLY_ALL = 0.95
 
 Shape = tuple[int, int, int]
 

@@ -1,5 +1,6 @@
 """Where the table starts in a grid of cells, and whether its first row holds names."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -136,7 +137,7 @@ def _is_header(top: Row, body: Sequence[Row], request: Request) -> bool:
 def _is_series(figures: Sequence[str]) -> bool:
     if not all(figure.isdecimal() for figure in figures):
         return False
-    steps = {int(after) - int(before) for before, after in zip(figures, figures[1:], strict=False)}
+    steps = {int(after) - int(before) for before, after in itertools.pairwise(figures)}
     return len(steps) == 1 and min(steps) > 0
 
 

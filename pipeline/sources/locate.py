@@ -15,11 +15,13 @@ import pandas as pd
 from vae_tf.errors import InputError
 from vae_tf.schema import cells
 
+from ..parallel import in_parallel
 from . import arrays, image_files, tables, tfds
 from .array_files import LazyArray
 from .base import Parts, Request, Source, reading_as
 
 MNIST_5K = "mnist-5k"
+_HASHED_BYTES = 4 * 2**20
 _CATALOGUE_NAME = re.compile(r"[a-z][a-z0-9_]*(/[\w.-]+)?(:[\d.*]+)?")
 # In a folder, these are more often notes than data.
 _VAGUE_EXTENSIONS = (".txt", ".json", ".dat")
@@ -160,11 +162,20 @@ def _from_files(
         hashed = hashlib.sha256()
         for file in files:
             # A single file's name changes nothing, but its extension and `year=2024` folders do.
-            place = file.relative_to(root).as_posix() if root and len(files) > 1 else ""
-            partitions = [part for part in file.parent.parts if "=" in part]
+            place = file.parts[len(root.parts) :] if root and len(files) > 1 else ()
+            partitions = [part for part in file.parts[:-1] if "=" in part]
             hashed.update(ascii((place, tables.extension(file), partitions)).encode())
-            with reading_as("a file", file), file.open("rb") as stream:
-                hashed.update(hashlib.file_digest(stream, "sha256").digest())
+            with reading_as("a file", file):
+                starts = range(0, file.stat().st_size, _HASHED_BYTES)
+                mapped = in_parallel if len(starts) > 1 else map
+                for piece in mapped(partial(_hash_piece, file), starts):
+                    hashed.update(piece)
         return hashed.hexdigest()
 
     return Located(name, partial(reader, name, files), digest)
+
+
+def _hash_piece(file: Path, start: int) -> bytes:
+    with file.open("rb") as stream:
+        stream.seek(start)
+        return hashlib.sha256(stream.read(_HASHED_BYTES)).digest()

@@ -1,38 +1,28 @@
-"""Whether each column of text holds numbers, dates or words, and how it spells them."""
+"""Whether each column holds numbers, dates or words, and how it spells them."""
 
 import re
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from vae_tf.errors import InputError
-from vae_tf.schema import Column, Table, cells, dates, numerals, text
+from vae_tf.schema import Column, Table, cells, numerals, text
 from vae_tf.schema.description import Spelling
 
-from .base import Request
+from .base import NEARLY_ALL, Request
+from .date_formats import find_date_format, numeric_date_format
 
-# Above this share of numbers or dates, the other cells are mistakes and not categories.
-NEARLY_ALL = 0.95
 _CELLS_LOOKED_AT = 5_000
-_DATE_EXAMPLES = 12
 # Thousands to some readers, and three decimals to others.
 _AMBIGUOUS = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 _DECIMAL = r"^[+-]?[\d' {other}]*[{mark}]\d+([eE][+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?$"
-# What pandas does not guess: years of two digits, and times of day.
-_OTHER_DATE_FORMATS = (
-    *(
-        day + time
-        for day in ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
-        for time in ("", " %H:%M", " %H:%M:%S")
-    ),
-    *("%d-%b-%y", "%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"),
-)
+_MILLIONS = r"^[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}}){{2,}}$"
+# A float would lose their leading zeros or their last digits.
+_CODE = r"^0\d+$|^\d{17,}$"
 
 Mark = Literal[".", ","]
 _OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
@@ -41,7 +31,48 @@ _OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
 @dataclass(frozen=True)
 class Content:
     holds: Literal["numbers", "dates", "words"]
-    spelling: Spelling = Spelling()  # noqa: RUF009
+    spelling: Spelling = field(default_factory=Spelling)
+
+
+@dataclass(frozen=True)
+class _Words:
+    """Filled cells from all over a column of text."""
+
+    name: str
+    cells: pa.Array
+    # The currency or per cent sign, and the cells without it.
+    signs: Spelling
+    bare: pa.Array
+
+    @classmethod
+    def of(cls, name: str, column: pa.Array, missing: pa.Array) -> "_Words":
+        for stride in (len(column) // _CELLS_LOOKED_AT + 1, 1):
+            words = text.as_text(column.take(np.arange(0, len(column), stride)))
+            words = words.filter(pc.invert(pc.is_in(words, missing)))
+            if len(words) >= _CELLS_LOOKED_AT // 10:
+                break
+        first = words[0].as_py()[:50] if len(words) else ""
+        found = re.fullmatch(r"[+-]?([$€£¥₹] ?)?[+-]?[\d.,' ]*?\d(\s?[%$€£])?", first)
+        signs = Spelling(prefix=found[1] or "", suffix=found[2] or "") if found else Spelling()
+        return cls(name, words, signs, numerals.bare(words, signs))
+
+    def matching(self, pattern: str, mark: Mark = ".") -> pa.Array:
+        pattern = pattern.format(mark=mark, other=_OTHER_MARK[mark])
+        return self.bare.filter(pc.match_substring_regex(self.bare, pattern))
+
+    def decimal_mark(self) -> Mark | None:
+        """The mark that more of the cells prove to be the decimal one."""
+        proofs = {
+            mark: len(self.matching(_DECIMAL, mark))
+            - len(self.matching(_AMBIGUOUS, mark))
+            + len(self.matching(_MILLIONS, mark))
+            for mark in _OTHER_MARK
+        }
+        best = max(proofs, key=proofs.__getitem__)
+        if not proofs[best]:
+            return None
+        # Section numbers and the like, among words, prove nothing.
+        return best if 2 * len(self.matching(r"^[-+\d.,' eE]+$")) > len(self.cells) else None
 
 
 def find_contents(
@@ -50,192 +81,99 @@ def find_contents(
     """`table` gives the spellings of missing and, for a later input, what each column holds."""
     known = {column.name: column for column in table.columns}
     missing = text.missing_spellings(table, numeric=True)
-    words = {name: _some_words(c, missing) for name, c in columns.items() if text.is_text(c)}
-    signs = {name: _signs(values) for name, values in words.items()}
-    marks = {name: _decimal_mark(numerals.bare(words[name], signs[name])) for name in words}
-    file_marks = set(filter(None, marks.values()))
+    texts = [_Words.of(name, c, missing) for name, c in columns.items() if text.is_text(c)]
+    marks = {words.name: words.decimal_mark() for words in texts}
+    file_marks = {mark for mark in marks.values() if mark}
     file_mark = file_marks.pop() if len(file_marks) == 1 else None
-    contents = {}
-    for name, column in columns.items():
-        if name in words:
-            mark = request.config.decimal if name not in known else None
-            mark = mark or marks[name] or file_mark
-            contents[name] = _content(
-                name, words[name], signs[name], mark, known.get(name), request
-            )
+    contents = {n: _typed_content(n, c, request) for n, c in columns.items() if n not in marks}
+    for words in texts:
+        configured, mark = request.config.decimal, marks[words.name] or file_mark
+        if column := known.get(words.name):
+            contents[words.name] = _later_content(words, mark or configured, column, request)
         else:
-            contents[name] = _typed_content(name, column, request)
+            contents[words.name] = _training_content(words, configured or mark, request)
     return contents
 
 
 def _typed_content(name: str, column: pa.Array, request: Request) -> Content:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary
     if pa.types.is_time(column.type):
         return Content("dates", Spelling(date_format="%H:%M:%S"))
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return Content("dates")
-    if pa.types.is_boolean(column.type):
-        return Content("words")
-    if not cells.is_number(column) and not pa.types.is_duration(column.type):
+    is_number = cells.is_number(column) or pa.types.is_duration(column.type)
+    if pa.types.is_boolean(column.type) or not is_number:
         return Content("words")
     if request.config.kinds.get(name) == "date":
-        return _numeric_dates(name, text.as_text(column.drop_null()), request)
+        return _dates(numeric_date_format(name, text.as_text(column.drop_null()), request))
     return Content("numbers")
 
 
-def _some_words(column: pa.Array, missing: pa.Array) -> pa.Array:
-    """Filled cells from all over the column."""
-    for stride in (len(column) // _CELLS_LOOKED_AT + 1, 1):
-        words = text.as_text(column.take(np.arange(0, len(column), stride)))
-        words = words.filter(pc.invert(pc.is_in(words, missing)))
-        if len(words) >= _CELLS_LOOKED_AT // 10:
-            break
-    return words
+def _dates(date_format: str | None) -> Content:
+    return Content("dates", Spelling(date_format=date_format))
 
 
-def _signs(words: pa.Array) -> Spelling:
-    first = words[0].as_py() if len(words) else ""
-    found = re.fullmatch(r"[+-]?([$€£¥₹] ?)?[+-]?[\d.,' ]*?\d(\s?[%$€£])?", first)
-    return Spelling(prefix=found[1] or "", suffix=found[2] or "") if found else Spelling()
-
-
-def _matching(words: pa.Array, pattern: str, mark: Mark) -> pa.Array:
-    return words.filter(
-        pc.match_substring_regex(words, pattern.format(mark=mark, other=_OTHER_MARK[mark]))
-    )
-
-
-def _decimal_mark(words: pa.Array) -> Mark | None:
-    """The mark that more of these numbers prove to be the decimal one."""
-    proofs = {}
-    for mark, other in _OTHER_MARK.items():
-        with_mark = words.filter(pc.match_substring(words, mark))
-        ambiguous = len(_matching(with_mark, _AMBIGUOUS, mark))
-        decimals = len(_matching(with_mark, _DECIMAL, mark)) - ambiguous
-        # 1,234,567 proves that the comma is not the decimal mark.
-        grouped = words.filter(pc.greater(pc.count_substring(words, other), 1))
-        proofs[mark] = decimals + len(_matching(grouped, _THOUSANDS, mark))
-    best = max(proofs, key=proofs.__getitem__)
-    # Dates such as 31.01.2024 fit the pattern of a decimal comma's absence, never its presence.
-    return best if proofs[best] else None
-
-
-def _content(
-    name: str,
-    words: pa.Array,
-    signs: Spelling,
-    mark: Mark | None,
-    known: Column | None,
-    request: Request,
-) -> Content:
-    """`known` is the training column, when these are the cells of a later input."""
-    config, findings = request.config, request.findings
-    kind = known.kind if known else config.kinds.get(name)
-    if known and not len(words):
-        return Content("dates" if kind == "date" else "numbers", known.spelling)
-    if not len(words) or kind in ("id", "text"):
-        return Content("numbers" if kind in ("continuous", "count") else "words")
-    decimal = mark or (known.spelling.decimal if known else ".")
-    bare = numerals.bare(words, signs)
-    grouped = (
-        len(
-            _matching(
-                bare.filter(pc.match_substring(bare, _OTHER_MARK[decimal])), _THOUSANDS, decimal
-            )
-        )
-        > 0
-    )
-    if known and not mark and decimal == ",":
-        grouped = known.spelling.grouped
-    spelling = signs.model_copy(update={"decimal": decimal, "grouped": grouped})
-    share = np.isfinite(numerals.parse(words, spelling)).mean()
-    if kind == "date" and share > NEARLY_ALL and not known:
-        return _numeric_dates(name, words, request)
-    is_number = known.numeric if known else kind in ("continuous", "count")
-    if kind != "date" and (is_number or share > NEARLY_ALL):
-        if not is_number and (
-            pc.any(pc.match_substring_regex(words, r"^0\d+$|^\d{17,}$")).as_py()
-            or (kind and share < 1)
-        ):
-            return Content("words")  # Codes, whose zeros or last digits a float would lose.
-        if grouped and not mark and not (known and known.spelling.grouped):
-            example = _matching(bare, _AMBIGUOUS, ",")[0].as_py()
-            raise InputError(
-                f"Column {name!r} has numbers such as {example!r}, in which the comma could mark "
-                "thousands or decimals. Set data.decimal to the decimal mark, '.' or ','."
-            )
-        if decimal == "," and (grouped or pc.any(pc.match_substring(bare, ",")).as_py()):
-            findings.guess("numbers have decimal commas", "decimal")
-        if grouped:
-            findings.guess(f"{name}: {_OTHER_MARK[decimal]!r} separates thousands", "decimal")
-        elif not mark and len(_matching(bare, _AMBIGUOUS, ".")):
-            findings.guess(f"{name}: '.' marks decimals and not thousands", "decimal")
-        return Content("numbers", spelling)
-    if kind in (None, "date") and (date_format := _date_format(name, words, known, request)):
-        return Content("dates", Spelling(date_format=date_format))
+def _training_content(words: _Words, mark: Mark | None, request: Request) -> Content:
+    name, kind = words.name, request.config.kinds.get(words.name)
+    must_be_number = kind in ("continuous", "count")
+    if not len(words.cells) or kind in ("id", "text"):
+        return Content("numbers" if must_be_number else "words")
+    spelling = _number_spelling(words, mark or ".")
+    is_number = np.isfinite(numerals.parse(words.cells, spelling))
+    share = is_number.mean()
+    if kind == "date" and share > NEARLY_ALL:
+        return _dates(numeric_date_format(name, words.cells, request))
     if kind == "date":
-        return Content("dates", known.spelling if known else Spelling())
+        return _dates(find_date_format(name, words.cells, request, is_sure=True))
+    if must_be_number or share == 1 or (share > NEARLY_ALL and kind is None):
+        if not must_be_number and pc.any(pc.match_substring_regex(words.cells, _CODE)).as_py():
+            request.findings.guess(f"{name}: the digits are codes and not amounts", "kinds")
+            return Content("words")
+        _report_marks(words, spelling, mark is not None, request)
+        return Content("numbers", spelling)
+    if kind is None and (date_format := find_date_format(name, words.cells, request)):
+        return _dates(date_format)
     if kind is None and share > 0.5:
-        word = words.filter(~np.isfinite(numerals.parse(words, spelling)))[0].as_py()
-        findings.note(
+        word = words.cells.filter(~is_number)[0].as_py()
+        request.findings.note(
             f"{name}: {share:.0%} of the cells are numbers, but others, such as {word[:40]!r}, are "
             "not, so all are read as text. If those mean missing, list them in data.missing."
         )
     return Content("words")
 
 
-def _configured_format(name: str, request: Request) -> str | None:
-    formats = request.config.date_format
-    return formats.get(name) if isinstance(formats, dict) else formats
+def _later_content(words: _Words, mark: Mark | None, column: Column, request: Request) -> Content:
+    """The file's own spelling where its cells prove one, and otherwise the training data's."""
+    trained = column.spelling
+    if column.kind == "date":
+        found = find_date_format(words.name, words.cells, request, True, trained.date_format)
+        return _dates(found or trained.date_format)
+    spelling = _number_spelling(words, mark or trained.decimal)
+    if not words.signs.prefix and not words.signs.suffix:
+        spelling = spelling.model_copy(update=trained.model_dump(include={"prefix", "suffix"}))
+    if spelling.decimal == trained.decimal and trained.grouped:
+        return Content("numbers", spelling.model_copy(update={"grouped": True}))
+    _report_marks(words, spelling, mark is not None, request)
+    return Content("numbers", spelling)
 
 
-def _numeric_dates(name: str, words: pa.Array, request: Request) -> Content:
-    is_calendar = pc.all(pc.match_substring_regex(words, r"^[12]\d{3}[01]\d[0-3]\d$")).as_py()
-    usual = "%Y%m%d" if is_calendar else dates.EPOCH_FORMAT
-    return Content("dates", Spelling(date_format=_configured_format(name, request) or usual))
+def _number_spelling(words: _Words, decimal: Mark) -> Spelling:
+    grouped = len(words.matching(_THOUSANDS, decimal)) > 0
+    return words.signs.model_copy(update={"decimal": decimal, "grouped": grouped})
 
 
-def _date_format(name: str, words: pa.Array, known: Column | None, request: Request) -> str | None:
-    if not pc.mean(pc.match_substring_regex(words[:200], r"\d").cast(pa.int8())).as_py() > 0.5:
-        return None
-    preferred = known.spelling.date_format if known else _configured_format(name, request)
-    candidates = dict.fromkeys([preferred] if preferred else [])
-    examples = [word[:50] for word in words[:: len(words) // _DATE_EXAMPLES + 1].to_pylist()]
-    with warnings.catch_warnings(action="ignore"):
-        guesses = [guess_datetime_format(w, first) for w in examples for first in (False, True)]
-    for guess in filter(None, guesses):
-        # Nobody writes the year, then the day, then the month.
-        if "%Y" in guess and re.search("%[mbB]", guess) and not re.match("%Y.?%d", guess):
-            candidates[guess] = None
-    if not any(guesses) or not candidates:
-        if any(re.match(r"\d\d?([/.:]\d\d?|-[A-Za-z]{3}-)", word) for word in examples):
-            candidates |= dict.fromkeys(_OTHER_DATE_FORMATS)
-    if any("%Y" in form for form in candidates) and not any(guesses):
-        candidates |= dict.fromkeys(_OTHER_DATE_FORMATS)
-    try:
-        parsed = {form: dates.parse(words, form) for form in candidates}
-    except (ValueError, re.error) as error:
+def _report_marks(words: _Words, spelling: Spelling, is_proven: bool, request: Request) -> None:
+    name, findings, other = words.name, request.findings, _OTHER_MARK[spelling.decimal]
+    if spelling.grouped and not is_proven:
+        example = words.matching(_THOUSANDS, spelling.decimal)[0].as_py()
         raise InputError(
-            f"data.date_format {preferred!r} is no strftime format: {error}"
-        ) from error
-    shares = {form: np.isfinite(seconds).mean() for form, seconds in parsed.items()}
-    best = max(shares.values(), default=0.0)
-    if best <= NEARLY_ALL and not (best and (known or request.config.kinds.get(name) == "date")):
-        return None
-    if preferred and shares[preferred] >= (best if known else NEARLY_ALL):
-        return preferred
-    fitting = [form for form, share in shares.items() if share == best]
-    # Dates with dots have the day first everywhere.
-    fitting = [form for form in fitting if not form.startswith("%m.")] or fitting
-    first, *others = fitting
-    for other in others:
-        differs = np.flatnonzero(np.nan_to_num(parsed[first] - parsed[other]))
-        if len(differs):
-            raise InputError(
-                f"Column {name!r} has dates such as {words[differs[0]].as_py()!r}, in which the "
-                f"day could come first or second. Set data.date_format to {first!r} or {other!r}."
-            )
-    if not first.startswith("%Y-%m-%d"):
-        request.findings.guess(f"{name}: dates are written {first}", "date_format")
-    return first
+            f"Column {name!r} has numbers such as {example!r}, in which {other!r} could mark "
+            "thousands or decimals. Set data.decimal to the decimal mark, '.' or ','."
+        )
+    if request.config.decimal == spelling.decimal:
+        return
+    if spelling.decimal == "," and len(words.matching(",")):
+        findings.guess("numbers have decimal commas", "decimal")
+    if spelling.grouped:
+        findings.guess(f"{name}: {other!r} separates thousands", "decimal")
+    elif not is_proven and len(words.matching(_AMBIGUOUS, spelling.decimal)):
+        findings.guess(f"{name}: {spelling.decimal!r} marks decimals, not thousands", "decimal")

@@ -67,7 +67,7 @@ def conform_column(
         row = int(is_bad.argmax())
         expected = "a finite number"
         if column.kind == "date":
-            expected = f"a date like {column.spelling.date_format or '%Y-%m-%d'}"
+            expected = f"a date like {column.spelling.date_format or dates.ISO_DAY}"
         raise InputError(
             f"{origin + ', data row' if origin else 'Row'} {first_row + row + 1}, column "
             f"{column.name!r}: {text.as_text(cells[row : row + 1])[0].as_py()[:80]!r} is not "
@@ -93,6 +93,8 @@ def to_numbers(cells: pa.Array, column: Column, table: Table) -> tuple[np.ndarra
     if is_number(cells) and not is_spelled:
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         is_gap = np.isnan(values)
+    elif not is_date and (plain := numerals.parse_plain(cells, spelling)) is not None:
+        values, is_gap = plain, np.isnan(plain)
     else:
         words = text.as_text(cells)
         gaps = pc.is_in(words, text.missing_spellings(table, numeric=True))

@@ -10,13 +10,14 @@ from vae_tf.schema import numerals
 from vae_tf.schema.description import Spelling
 
 EPOCH_FORMAT = "%s"
+ISO_DAY = "%Y-%m-%d"
 DAY = 86_400.0
 _MICROSECONDS = 1e6
 
 
 def parse(text: pa.Array, date_format: str | None) -> np.ndarray:
     """Text in the given format or in ISO 8601; NaN for a null and for anything else."""
-    if date_format is None or date_format.startswith("%Y-%m-%d"):
+    if date_format is None or date_format.startswith(ISO_DAY):
         with contextlib.suppress(pa.ArrowInvalid):
             return from_typed(text.cast(pa.timestamp("us")))
     seconds = parse_exactly(text, date_format or "ISO8601")
@@ -73,4 +74,4 @@ def spell(seconds: pd.Series, date_format: str | None, date_step: float | None) 
         return seconds.map(lambda value: numerals.spell(value, decimals, Spelling()))
     time = "" if date_step == DAY else " %H:%M:%S" if date_step else " %H:%M:%S.%f"
     moments = to_moments(seconds, date_step).dt.tz_localize("UTC")
-    return moments.dt.strftime(date_format or "%Y-%m-%d" + time)
+    return moments.dt.strftime(date_format or ISO_DAY + time)

@@ -1,7 +1,5 @@
 """Numbers to and from text."""
 
-import contextlib
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,14 +8,14 @@ from vae_tf.schema.description import Spelling
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{decimal}]\d*)?$"
+_PROBED_CELLS = 200
 _SPACE_GROUPS = " '\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 def parse(text: pa.Array, spelling: Spelling) -> np.ndarray:
     """float64, with NaN for a null and for whatever is no number in this spelling."""
-    if spelling.decimal == "." and not (spelling.grouped or spelling.prefix or spelling.suffix):
-        with contextlib.suppress(pa.ArrowInvalid):
-            return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if (plain := parse_plain(text, spelling)) is not None:
+        return plain
     text = bare(text, spelling)
     groups = _SPACE_GROUPS + (",.".replace(spelling.decimal, "") if spelling.grouped else "")
     is_grouped = pc.match_substring_regex(
@@ -28,6 +26,18 @@ def parse(text: pa.Array, spelling: Spelling) -> np.ndarray:
     text = pc.replace_substring(text, spelling.decimal, ".")
     numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None)
     return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def parse_plain(text: pa.Array, spelling: Spelling) -> np.ndarray | None:
+    """The fast way, if every cell is null or a number as programs write them."""
+    if text.type != pa.string() or (spelling.decimal == "," and spelling.grouped):
+        return None
+    try:
+        # Arrow goes on after a failure, and slowly, so a few cells are tried first.
+        text[:_PROBED_CELLS].cast(pa.float64())
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
 
 
 def bare(text: pa.Array, spelling: Spelling) -> pa.Array:

@@ -18,6 +18,7 @@ MISSING_NUMBER = (
     *("Missing", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."),
     *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
+WHOLE_WITH_POINT = r"^(-?\d+)\.0+$"
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
@@ -98,7 +99,7 @@ def _is_plain_text(cells: pa.Array) -> bool:
 def fold_value(value: str) -> str:
     """What stays of a category when letter case, a full stop, and 1 against 1.0 do not count."""
     folded = unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
-    return {"true": "1", "false": "0"}.get(folded) or re.sub(r"^(-?\d+)\.0+$", r"\1", folded)
+    return {"true": "1", "false": "0"}.get(folded) or re.sub(WHOLE_WITH_POINT, r"\1", folded)
 
 
 def fold_name(name: str) -> str:
