@@ -11,11 +11,11 @@ from vae_tf.spec import ModelSpec
 # that must start fast, like the command line, opt out and get TensorFlow on first use.
 if TYPE_CHECKING or not os.environ.get("VAE_TF_LAZY_IMPORT"):
     from vae_tf.model import VAE
-    from vae_tf.served import Served, load
+    from vae_tf.serving.served import Served, load
 
 __all__ = ["VAE", "InputError", "ModelSpec", "Served", "load"]
 
-_MODULE_OF = {"VAE": "model", "Served": "served", "load": "served"}
+_MODULE_OF = {"VAE": "model", "Served": "serving.served", "load": "serving.served"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from keras import layers
 
-from vae_tf.networks import small_weights
+from vae_tf.networks import silu, small_weights
 from vae_tf.spec import ModelSpec
 
 CONDITIONER_WIDTH = 128
@@ -32,7 +32,7 @@ class Couplings(layers.Layer):
             keras.Sequential(
                 [
                     keras.Input((abs(held) + context_size,)),
-                    layers.Dense(CONDITIONER_WIDTH, "silu"),
+                    layers.Dense(CONDITIONER_WIDTH, silu),
                     layers.Dense(
                         2 * (spec.latent_size - abs(held)), kernel_initializer=small_weights()
                     ),

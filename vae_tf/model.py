@@ -111,11 +111,15 @@ class VAE(keras.Model):
         condition: Any = None,
         *,
         shared_noise: bool = False,
+        posterior: Encoding | None = None,
         step: tf.Tensor | None = None,
     ) -> Draw:
-        """k posterior samples for each row of observed model values; `step` is set in training."""
+        """k posterior samples for each row of observed model values.
+
+        `posterior` saves encoding `x` again, or is another proposal. `step` is set in training.
+        """
         training, spec = step is not None, self.spec
-        posterior = self.encode(x, condition, training)
+        posterior = posterior or self.encode(x, condition, training)
         z, log_posterior = posterior.sample(k, seed, shared_noise)
 
         def normalised_weights() -> tf.Tensor:

@@ -21,6 +21,14 @@ COARSEST_GRID = 7
 MIN_LATENTS_PER_CELL = 4
 
 
+def silu(x: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's own has a custom gradient, which makes loading an export noisy."""
+    return x * tf.sigmoid(x)
+
+
+ACTIVATIONS = {"silu": silu, "relu": "relu", "tanh": "tanh"}
+
+
 def small_weights(scale: float = 0.1) -> keras.Initializer:
     """For last layers and residual branches, so that a network starts close to its bias."""
     return keras.initializers.VarianceScaling(scale**2, "fan_in", "uniform")
@@ -49,7 +57,7 @@ def decoder_for(shape: tuple[int, ...], classes: int, spec: ModelSpec) -> keras.
 
 def _dense_stack(hidden: keras.KerasTensor, depth: int, spec: ModelSpec) -> keras.KerasTensor:
     for index in range(depth):
-        output = layers.Dense(spec.width, spec.activation)(hidden)
+        output = layers.Dense(spec.width, ACTIVATIONS[spec.activation])(hidden)
         hidden = hidden + output if spec.residual and index else output
     return hidden
 
@@ -88,7 +96,7 @@ def _channels(level: int, spec: ModelSpec) -> int:
 def _residual_blocks(hidden: keras.KerasTensor, count: int, spec: ModelSpec) -> keras.KerasTensor:
     channels = hidden.shape[-1]
     for _ in range(count):
-        branch = layers.Conv2D(channels, 3, padding="same", activation=spec.activation)(hidden)
+        branch = layers.Conv2D(channels, 3, padding="same", activation=ACTIVATIONS[spec.activation])(hidden)
         hidden += layers.Dense(channels, kernel_initializer=small_weights(0.3))(branch)
     return hidden
 
@@ -112,7 +120,7 @@ def _grow(
         if condition.shape[-1]:
             hidden += layers.Reshape((1, 1, channels))(layers.Dense(channels)(condition))
     else:
-        flat = layers.Dense(math.prod(pyramid.grid) * channels, spec.activation)(code)
+        flat = layers.Dense(math.prod(pyramid.grid) * channels, ACTIVATIONS[spec.activation])(code)
         hidden = layers.Reshape((*pyramid.grid, channels))(flat)
     for level in reversed(range(pyramid.halvings)):
         hidden = _residual_blocks(hidden, depth, spec)

@@ -10,7 +10,7 @@ import tensorflow_probability as tfp
 from keras import layers
 
 from vae_tf.flows import Couplings
-from vae_tf.networks import projection
+from vae_tf.networks import projection, silu
 from vae_tf.seeds import Seed, normal
 from vae_tf.spec import BOUNDED, ModelSpec
 
@@ -129,7 +129,7 @@ class Posterior(layers.Layer):
             width = hidden_shape[-1]
             label = layers.Reshape((1,) * (len(hidden_shape) - 1) + (width,))
             mixed = layers.Dense(width)(hidden) + label(layers.Dense(width)(inputs[1]))
-            source = hidden + keras.ops.silu(mixed)
+            source = hidden + layers.Activation(silu)(mixed)
         size = spec.latent_size
         outputs = {"loc": projection(source, size, 1.0), "scale": projection(source, size)}
         if spec.posterior.startswith("elliptical") and size > 1:

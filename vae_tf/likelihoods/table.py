@@ -1,1 +1,211 @@
-class Mixed: ...
+"""One likelihood for all kinds of column: a softmax over each column's bins.
+
+A categorical column's bins are its categories. A numeric column's are ranges and spikes of its
+marginal, and their logits are a bell curve over the bins' positions, with free terms on top
+where there are rows enough. Past its outermost bins a column has a heavy tail.
+"""
+
+import math
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from vae_tf.likelihoods.base import Likelihood
+from vae_tf.likelihoods.bins import Group, groups_of
+from vae_tf.schema import Table
+from vae_tf.seeds import Seed, substream, uniform
+from vae_tf.spec import ModelSpec
+
+IMPOSSIBLE = -1e30
+MIN_SCALE = 0.02
+# What a value pays for lying outside its column's range, before its distance counts.
+LOG_TAIL_SHARE = math.log(0.5)
+
+# The probability of each bin, `[..., columns, bins]` for each group.
+Chances = list[tf.Tensor]
+
+
+class Mixed(Likelihood):
+    def __init__(self, schema: Table, spec: ModelSpec, name: str) -> None:
+        super().__init__(schema, spec, name)
+        # Not an attribute that Keras would search for weights.
+        groups = groups_of(schema, spec.bins)
+        self.groups: Callable[[], list[Group]] = lambda: groups
+        self.column_order = np.argsort(np.concatenate([group.columns for group in groups]))
+        missing_rates = np.array([column.missing_rate for column in schema.modelled])
+        self.gappy = np.flatnonzero(missing_rates)
+        sizes = [self._feature_sizes(group) for group in groups]
+        self.sizes = (*(size for pair in sizes for size in pair), len(self.gappy))
+        self.feature_shape = (sum(self.sizes),)
+        self.biases = [self._bias(self._marginal_logits(group)) for group in groups]
+        rates = missing_rates[self.gappy].clip(max=1 - 1e-6)
+        self.gap_bias = self._bias(np.log(rates / (1 - rates))) if len(rates) else None
+
+    def encoder_inputs(self) -> "TableInputs":
+        return TableInputs(self.groups(), self.gappy, self.spec.free_bins)
+
+    def log_prob(self, features: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        terms = []
+        for group, logits in zip(self.groups(), self._logits(features), strict=True):
+            values, seen, one_hot = _locate(x, group)
+            bins = group.bins
+            widths = np.where(bins.high > bins.low, bins.high - bins.low, np.float32(1))
+            distance = tf.nn.relu(bins.low[:, 0] - values) + tf.nn.relu(values - bins.high[:, -1])
+            tail = tf.where(distance > 1e-5, LOG_TAIL_SHARE - 2 * tf.math.log1p(distance), 0.0)
+            inside = tf.reduce_sum(one_hot * np.log(widths), axis=-1)
+            of_bin = tf.reduce_sum(one_hot * logits, axis=-1) - tf.reduce_logsumexp(logits, axis=-1)
+            terms.append(seen * (of_bin + tf.where(distance > 1e-5, tail, -inside)))
+        return self._join(terms)
+
+    def log_prob_of_gaps(self, features: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        if self.gap_bias is None:
+            return super().log_prob_of_gaps(features, x)
+        logits = self._gap_logits(features)
+        missing = tf.cast(tf.math.is_nan(tf.gather(x, self.gappy, axis=-1)), tf.float32)
+        return tf.reduce_sum(missing * logits - tf.nn.softplus(logits), axis=-1)
+
+    def chances(self, features: tf.Tensor) -> Chances:
+        return [tf.nn.softmax(logits) for logits in self._logits(features)]
+
+    def mean(self, features: tf.Tensor) -> tf.Tensor:
+        return self.expected(self.chances(features))
+
+    def expected(self, chances: Chances) -> tf.Tensor:
+        """A number's mean, and the likeliest category."""
+        return self._join(
+            [
+                tf.reduce_sum(chance * group.bins.mean, axis=-1)
+                if group.is_numeric
+                else tf.cast(tf.argmax(_without_pooled(chance, group), axis=-1), tf.float32)
+                for group, chance in zip(self.groups(), chances, strict=True)
+            ]
+        )
+
+    def quantile(self, chances: Chances, levels: tf.Tensor) -> tf.Tensor:
+        """The value of each cell at `levels` `[batch, columns]`; uniform levels give a sample."""
+        return self._join(
+            [
+                _quantile(_without_pooled(chance, group), tf.gather(levels, group.columns, axis=-1), group)
+                for group, chance in zip(self.groups(), chances, strict=True)
+            ]
+        )
+
+    def sample(self, features: tf.Tensor, seed: Seed) -> tf.Tensor:
+        shape = [tf.shape(features)[0], len(self.column_order)]
+        return self.quantile(self.chances(features), uniform(shape, substream(seed, 0)))
+
+    def sample_gaps(self, features: tf.Tensor, seed: Seed) -> tf.Tensor:
+        """Which cells of each row are missing."""
+        shape = [tf.shape(features)[0], len(self.column_order)]
+        if self.gap_bias is None:
+            return tf.zeros(shape, tf.bool)
+        to_columns = np.eye(len(self.column_order), dtype=np.float32)[self.gappy]
+        return uniform(shape, substream(seed, 1)) < tf.sigmoid(self._gap_logits(features)) @ to_columns
+
+    def _feature_sizes(self, group: Group) -> tuple[int, int]:
+        columns, bins = group.shape
+        has_free_terms = self.spec.free_bins or not group.is_numeric
+        return 2 * columns * group.is_numeric, columns * bins * has_free_terms
+
+    def _bias(self, values: np.ndarray) -> keras.Variable:
+        bias = self.add_weight(values.shape, "zeros", name=f"bias_{len(self.weights)}")
+        bias.assign(values)
+        return bias
+
+    @staticmethod
+    def _marginal_logits(group: Group) -> np.ndarray:
+        """With the bell curve at location 0 and scale 1, these give each column's marginal."""
+        log_shares = np.log(group.bins.share.clip(min=1e-12))
+        return log_shares + group.is_numeric * group.bins.position**2 / 2
+
+    def _logits(self, features: tf.Tensor) -> list[tf.Tensor]:
+        parts = tf.split(features, self.sizes, axis=-1)
+        all_logits = []
+        for index, (group, bias) in enumerate(zip(self.groups(), self.biases, strict=True)):
+            bell, free = parts[2 * index : 2 * index + 2]
+            curve_size, free_size = self._feature_sizes(group)
+            logits = tf.where(group.bins.share > 0, bias, IMPOSSIBLE)
+            if curve_size:
+                loc, raw_scale = tf.split(bell[..., None], 2, axis=-2)
+                scale = tf.nn.softplus(raw_scale + math.log(math.e - 1)) + MIN_SCALE
+                logits -= 0.5 * tf.square((group.bins.position - loc) / scale)
+            if free_size:
+                logits += tf.reshape(free, tf.concat([tf.shape(free)[:-1], group.shape], axis=0))
+            all_logits.append(logits)
+        return all_logits
+
+    def _gap_logits(self, features: tf.Tensor) -> tf.Tensor:
+        return features[..., -len(self.gappy) :] + self.gap_bias
+
+    def _join(self, by_group: list[tf.Tensor]) -> tf.Tensor:
+        if len(by_group) == 1:
+            return by_group[0]
+        return tf.gather(tf.concat(by_group, axis=-1), self.column_order, axis=-1)
+
+
+def _locate(x: tf.Tensor, group: Group) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """A group's values with gaps at 0, which of them are seen, and their bins, one-hot."""
+    values = tf.gather(x, group.columns, axis=-1)
+    missing = tf.math.is_nan(values)
+    values, seen = tf.where(missing, 0.0, values), tf.cast(~missing, tf.float32)
+    lower = np.pad(group.bins.edge[:, :-1], [(0, 0), (1, 0)], constant_values=-np.inf)
+    inside = (values[..., None] >= lower) & (values[..., None] < group.bins.edge)
+    return values, seen, tf.cast(inside, tf.float32) * seen[..., None]
+
+
+def _without_pooled(chance: tf.Tensor, group: Group) -> tf.Tensor:
+    # The trace keeps the sum above zero, and leaves the pooled bin to a column with no other.
+    chance = tf.where(group.is_pooled, 1e-35, chance + 1e-20 * group.bins.share)
+    return chance / tf.reduce_sum(chance, axis=-1, keepdims=True)
+
+
+def _quantile(chance: tf.Tensor, levels: tf.Tensor, group: Group) -> tf.Tensor:
+    ends = tf.cumsum(chance, axis=-1)
+    levels = levels[..., None] * ends[..., -1:] * (1 - 1e-6)
+    if not group.is_numeric:
+        return tf.reduce_sum(tf.cast(ends <= levels, tf.float32), axis=-1)
+    # The same level in the marginal, whose cells are finer than the bins.
+    passed = tf.clip_by_value((levels - (ends - chance)) / tf.maximum(chance, 1e-30), 0, 1)
+    marginal_levels = tf.transpose(tf.reduce_sum(passed * group.bins.share, axis=-1))
+    cells, cell_ends = group.cells, np.cumsum(group.cells.share, axis=-1)
+    last = np.count_nonzero(cells.share, axis=-1)[:, None].astype(np.int32) - 1
+    index = tf.minimum(tf.searchsorted(cell_ends, marginal_levels), last)
+    low, high, share, end = (tf.gather(part, index, batch_dims=1) for part in (*cells, cell_ends))
+    return tf.transpose(low + (high - low) * tf.clip_by_value(1 - (end - marginal_levels) / share, 0, 1))
+
+
+class TableInputs(layers.Layer):
+    """Shows the encoder each number's rank and size, each category, and the gaps."""
+
+    def __init__(self, groups: list[Group], gappy: np.ndarray, with_bins: bool) -> None:
+        super().__init__(name="table_inputs", dtype="float32")
+        self.groups: Callable[[], list[Group]] = lambda: groups
+        self.gappy, self.with_bins = gappy, with_bins
+        sizes = (
+            group.shape[0] * (2 * group.is_numeric + group.shape[1] * self._shows_bins(group))
+            for group in groups
+        )
+        self.shape = (sum(sizes) + len(gappy),)
+        self.built = True
+
+    def adapt(self, x: tf.Tensor) -> None:
+        """The schema already holds all that is needed."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        parts = [tf.cast(tf.math.is_nan(tf.gather(x, self.gappy, axis=-1)), tf.float32)]
+        for group in self.groups():
+            values, seen, one_hot = _locate(x, group)
+            if group.is_numeric:
+                parts.append(tf.reduce_sum(one_hot * group.bins.position, axis=-1))
+                in_range = tf.clip_by_value(values, group.bins.low[:, 0], group.bins.high[:, -1])
+                parts.append(tf.asinh(in_range))
+            if self._shows_bins(group):
+                centred = one_hot - seen[..., None] * group.bins.share
+                parts.append(tf.reshape(centred, [-1, math.prod(group.shape)]))
+        return tf.concat(parts, axis=-1)
+
+    def _shows_bins(self, group: Group) -> bool:
+        return self.with_bins or not group.is_numeric

@@ -1,9 +1,9 @@
 """A numeric column's distribution, as a histogram that holds no rare raw value."""
 
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from vae_tf.settings import Settings
 
@@ -12,7 +12,7 @@ MIN_COUNT = 5
 MAX_DECIMALS = 12
 MAX_SPIKES = 1000
 # Evenly spaced normal scores, so that cells get finer towards both tails.
-CELL_QUANTILES = ndtr(np.linspace(-4, 4, 129))
+CELL_QUANTILES = np.array([NormalDist().cdf(score) for score in np.linspace(-4, 4, 129)])
 
 
 class Marginal(Settings):
@@ -25,6 +25,9 @@ class Marginal(Settings):
     lows: tuple[float, ...]
     highs: tuple[float, ...]
     shares: tuple[float, ...]
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.center) / self.spread
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:

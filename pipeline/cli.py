@@ -1,0 +1,50 @@
+"""The `vae-tf` command. Heavy libraries are imported only by the commands that need them."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from .commands import jobs, stages
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="vae-tf",
+        description="Train, evaluate, track and serve variational autoencoders.",
+    )
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (stages, jobs):
+        module.register(commands)
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("VAE_TF_LAZY_IMPORT", "1")
+    arguments = parser().parse_args(argv)
+    from vae_tf.errors import InputError, RunError
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger(__package__).setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Whatever a library prints must not spoil the JSON.
+        with redirect_stdout(sys.stderr):
+            outcome = arguments.command(arguments)
+    except (InputError, RunError, OSError) as error:
+        return _fail(str(error), 2 if isinstance(error, InputError) else 1, arguments.json)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 1, arguments.json)
+    print(json.dumps(outcome.fields, indent=2) if arguments.json else outcome.text)
+    return 0
+
+
+def _fail(message: str, status: int, as_json: bool) -> int:
+    print(f"vae-tf: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+    return status

@@ -1,0 +1,1 @@
+"""The evaluate stage's pictures, written as PNG files."""

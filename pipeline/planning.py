@@ -1,0 +1,128 @@
+"""Fills in every setting that the user left open, from the data's size and the time allowed.
+
+The rules look at sizes and kinds alone, and never at the clock.
+"""
+
+import math
+from typing import Any
+
+from vae_tf.errors import InputError
+from vae_tf.likelihoods import default_likelihood
+from vae_tf.networks import Pyramid
+from vae_tf.schema import Images, Table
+
+from .config import Config, merge, validate
+from .dataset import Dataset
+
+# Multiply-adds a second that a laptop sustains; turns `--time` into a network size.
+NOMINAL_SPEED = 60e9
+# Above this many values an image gets convolutions.
+DENSE_IMAGE_VALUES = 32 * 32 * 3
+VALIDATIONS = 40
+
+
+def plan(config: Config, dataset: Dataset) -> Config:
+    chosen = config.model_dump(exclude_unset=True)
+    schema, rows = dataset.schema, dataset.size("train")
+    if config.model.conditional and not dataset.label_values:
+        raise InputError("model.conditional needs labels: class folders, or --label COLUMN")
+    if isinstance(schema, Table):
+        defaults, examples = _for_table(schema, rows)
+    elif _wants_convolutions(config, schema):
+        defaults, examples = _for_photos(schema, rows)
+    else:
+        defaults, examples = _for_small_images(schema, rows, config.train.time)
+    defaults["model"]["prior"] = "standard" if _needs_fixed_prior(config) else "mixture"
+    planned = validate(merge(defaults, chosen))
+
+    train = planned.train
+    batch_size = min(train.batch_size, rows)
+    if train.epochs:
+        examples = train.epochs * rows
+    elif train.time:
+        examples = train.time * NOMINAL_SPEED / (3 * _cost(planned, schema))
+    steps = train.steps or math.ceil(examples / batch_size)
+    schedule_share = {"cyclical": 0.25, "capacity": 0.6}.get(planned.model.kl_schedule)
+    warmup_share = 0.3 if isinstance(schema, Table) else 0.05
+    following = {
+        "model": {"kl_steps": math.ceil(steps * (schedule_share or warmup_share))},
+        "train": {
+            "warmup_steps": min(50, steps // 10),
+            "validate_every": max(min(steps, 10), steps // VALIDATIONS),
+        },
+    }
+    fixed: dict[str, Any] = {
+        "train": {"batch_size": batch_size, "steps": train.steps or (None if train.time else steps)}
+    }
+    if planned.model.likelihood == "auto":
+        fixed["model"] = {"likelihood": default_likelihood(schema)}
+    return validate(merge(merge(merge(defaults, following), chosen), fixed))
+
+
+def _wants_convolutions(config: Config, schema: Images) -> bool:
+    if "network" in config.model.model_fields_set:
+        return config.model.network == "conv"
+    return math.prod(schema.shape) > DENSE_IMAGE_VALUES
+
+
+def _needs_fixed_prior(config: Config) -> bool:
+    """Closed forms and the disentangling objectives are defined against a standard prior."""
+    model = config.model
+    is_reweighted = model.beta != 1 or model.free_bits > 0 or model.kl_schedule == "capacity"
+    return model.kl == "analytic" or model.objective in ("tcvae", "mmd") or is_reweighted
+
+
+def _clamp(value: float, low: float, high: float) -> int:
+    return int(min(max(value, low), high))
+
+
+def _for_small_images(schema: Images, rows: int, time: float | None) -> tuple[dict, float]:
+    width = 256 if rows > 10_000 else 192
+    if time:
+        width = 32 * _clamp(width / 32 * (time / 100) ** 0.25, 4, width / 16)
+    model = {"width": width, "depth": 3, "latent_size": 32, "components": _components(rows)}
+    train = {"batch_size": 256 if rows > 10_000 else 128, "learning_rate": 4e-3}
+    return {"model": model, "train": train}, _clamp(80 * rows, min(400 * rows, 1e5), 3e6)
+
+
+def _for_photos(schema: Images, rows: int) -> tuple[dict, float]:
+    cells = math.prod(Pyramid.of(schema.shape).grid)
+    is_large = math.prod(schema.shape) > DENSE_IMAGE_VALUES
+    model = {
+        "network": "conv",
+        "width": 32,
+        "depth": 1,
+        "latent_size": 8 * cells if is_large else 32,
+        "components": _components(rows // 4),
+    }
+    train = {"batch_size": 16 if is_large else 64, "learning_rate": 3e-3}
+    return {"model": model, "train": train}, _clamp(40 * rows, min(400 * rows, 2e4), 3e5)
+
+
+def _for_table(schema: Table, rows: int) -> tuple[dict, float]:
+    columns = len(schema.modelled)
+    model = {
+        "width": 192,
+        "depth": 2,
+        "latent_size": _clamp(columns + 4, 4, 32),
+        "components": _components(rows),
+    }
+    train = {"batch_size": 256 if rows > 10_000 else 128}
+    return {"model": model, "train": train}, _clamp(200 * rows, 5e4, 2.5e6)
+
+
+def _components(rows: int) -> int:
+    return _clamp(rows / 50, 2, 256)
+
+
+def _cost(config: Config, schema: Images | Table) -> float:
+    """Roughly the multiply-adds of one example's forward pass."""
+    model, values = config.model, math.prod(schema.shape)
+    if model.network == "conv":
+        pyramid = Pyramid.of(schema.shape)
+        cells = math.prod(pyramid.grid) * 4**pyramid.halvings
+        one_side = values * (model.width + 100) + 20 * cells * model.depth * model.width**2
+    else:
+        values *= model.bins // 2 if isinstance(schema, Table) else 1
+        one_side = values * model.width + max(0, model.depth - 1) * model.width**2
+    return (1 + model.samples) * one_side + 5e4

@@ -1,0 +1,5 @@
+"""The train stage."""
+
+from .stage import TrainingDiverged, train
+
+__all__ = ["TrainingDiverged", "train"]

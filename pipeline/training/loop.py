@@ -1,0 +1,74 @@
+"""Many calls of `VAE.learn` inside one compiled function."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from vae_tf import VAE
+from vae_tf.model import FIGURES
+
+from ..config import TrainConfig
+from ..examples import Examples
+
+# A call runs at most this many steps and holds at most this many values.
+MAX_STEPS, MAX_VALUES = 50, 2**24
+
+
+def optimizer_for(train: TrainConfig) -> keras.Optimizer:
+    options = {"learning_rate": train.learning_rate, "global_clipnorm": train.clip_norm or None}
+    match train.optimizer:
+        case "adam":
+            return keras.optimizers.Adam(**options)
+        case "adagrad":
+            return keras.optimizers.Adagrad(**options)
+        case "sgd":
+            # Keras sums gradients; scaling the rate makes that the running mean, as for the loss.
+            return keras.optimizers.SGD(momentum=train.loss_momentum, **options)
+    optimizer = keras.optimizers.AdamW(beta_2=0.99, weight_decay=train.weight_decay, **options)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "logits", "loc", "scale", "pseudo"])
+    return optimizer
+
+
+def learning_rates(train: TrainConfig, steps: np.ndarray, total: int | None) -> np.ndarray:
+    """A linear rise, a plateau, then a linear fall to zero at `total`, once that is known."""
+    factor = np.minimum(1, (steps + 1) / max(1, train.warmup_steps))
+    if total and train.decay_share:
+        factor *= np.minimum(1, (total - steps) / (train.decay_share * total))
+    if train.optimizer == "sgd":
+        factor *= 1 - train.loss_momentum
+    return (train.learning_rate * factor).astype(np.float32)
+
+
+class Loop:
+    def __init__(self, model: VAE, batch_size: int) -> None:
+        self.model, self.batch_size = model, batch_size
+        values_per_step = batch_size * int(np.prod(model.schema.shape))
+        self.max_steps = int(np.clip(MAX_VALUES // values_per_step, 1, MAX_STEPS))
+        self._compiled = tf.function(self._steps, jit_compile=model.jit_compile, autograph=False)
+
+    def __call__(self, examples: Examples, rates: np.ndarray) -> np.ndarray:
+        """One step for each rate, up to the first non-finite loss. Returns `[steps, FIGURES]`."""
+
+        def padded(array: np.ndarray, *step_shape: int) -> np.ndarray:
+            # One shape for every call, so that it compiles once.
+            array = array.reshape(len(rates), *step_shape)
+            return np.pad(array, [(0, self.max_steps - len(rates))] + [(0, 0)] * len(step_shape))
+
+        x, condition = padded(examples.x, self.batch_size, -1), padded(examples.condition, -1)
+        done, figures = self._compiled(x, condition, padded(rates), np.int32(len(rates)))
+        return figures.numpy()[: int(done)]
+
+    def _steps(
+        self, x: tf.Tensor, condition: tf.Tensor, rates: tf.Tensor, count: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        def step(index: tf.Tensor, figures: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            self.model.optimizer.learning_rate.assign(rates[index])
+            latest = self.model.learn(x[index], condition[index])
+            row = tf.stack([latest[name] for name in FIGURES])
+            return index + 1, tf.tensor_scatter_nd_update(figures, [[index]], [row])
+
+        def goes_on(index: tf.Tensor, figures: tf.Tensor) -> tf.Tensor:
+            return (index < count) & tf.reduce_all(tf.math.is_finite(figures))
+
+        start = (tf.constant(0), tf.zeros([self.max_steps, len(FIGURES)]))
+        return tf.while_loop(goes_on, step, start, parallel_iterations=1)

@@ -1,0 +1,1 @@
+"""Writing a SavedModel (`signatures`, `export`), and using one (`served`)."""

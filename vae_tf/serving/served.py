@@ -1,0 +1,296 @@
+"""An export at work from Python, on arrays and DataFrames. It needs neither Keras nor TFP."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from vae_tf.errors import InputError
+from vae_tf.schema import Images, Table, cells, pixels
+from vae_tf.serving.manifest import Manifest
+from vae_tf.serving.results import check_rate, filled_like, reasons
+
+Arrays = dict[str, np.ndarray]
+# A DataFrame, an array, or for images a list of paths or encoded files.
+Data = pd.DataFrame | np.ndarray | Sequence
+SAMPLES_PER_CALL = 16
+
+
+def load(export: str | os.PathLike) -> "Served":
+    """`export` holds `saved_model.pb`, or numbered versions, of which the newest is taken."""
+    folder = Path(export)
+    versions = [path for path in folder.glob("[0-9]*") if path.name.isdigit()]
+    return Served(max(versions, key=lambda path: int(path.name), default=folder))
+
+
+class Served:
+    """Results keep the input's order, and a DataFrame's index.
+
+    A conditional model takes `condition`: a label for each example, or one for all. For a
+    DataFrame it defaults to the label's column.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.manifest = folder, Manifest.read(folder)
+        self.schema = self.manifest.data
+        self.saved_model = tf.saved_model.load(str(folder))
+
+    def embed(self, data: Data, condition: Any = None) -> pd.DataFrame | np.ndarray:
+        z = self.call("encode", self.inputs(data, condition))["z"]
+        if not isinstance(data, pd.DataFrame):
+            return z
+        return pd.DataFrame(z, data.index, [f"z{index}" for index in range(z.shape[1])])
+
+    def score(
+        self,
+        data: Data,
+        condition: Any = None,
+        *,
+        false_alarm_rate: float | None = None,
+        explain: int = 0,
+    ) -> pd.DataFrame:
+        """`explain` adds that many of the columns that contribute most, with expected values."""
+        if false_alarm_rate is not None:
+            check_rate(false_alarm_rate, self.manifest.calibration_rows)
+        explains = explain > 0 and isinstance(self.schema, Table)
+        outputs = self.call("explain" if explains else "score", self.inputs(data, condition))
+        scores = {name: outputs[name] for name in ("score", "is_anomaly", "p_value", "log_likelihood")}
+        if false_alarm_rate is not None:
+            scores["is_anomaly"] = scores["p_value"] <= false_alarm_rate
+        if explains:
+            assert isinstance(self.schema, Table)
+            expected = self.frame(outputs, "expected__")
+            scores |= reasons(outputs["contributions"], expected, self.schema, explain)
+        return pd.DataFrame(scores, data.index if isinstance(data, pd.DataFrame) else None)
+
+    def heat_map(self, data: Data, condition: Any = None) -> np.ndarray:
+        """Each pixel's or column's part in the score."""
+        return self.call("explain", self.inputs(data, condition))["contributions"]
+
+    def reconstruct(self, data: Data, condition: Any = None) -> pd.DataFrame | np.ndarray:
+        examples = self._examples(self.call("reconstruct", self.inputs(data, condition)))
+        is_frame = isinstance(data, pd.DataFrame) and isinstance(examples, pd.DataFrame)
+        return examples.set_axis(data.index) if is_frame else examples
+
+    def impute(
+        self, data: Data, condition: Any = None, *, mask: np.ndarray | None = None
+    ) -> pd.DataFrame | np.ndarray:
+        """Fills the missing cells, or the pixels where `mask` is true, and changes nothing else."""
+        inputs = self.inputs(data, condition)
+        if isinstance(self.schema, Images):
+            return self.call("impute", inputs | {"mask": _pixel_mask(mask, inputs["x"])})["x"]
+        return self._like(data, inputs, self.call_on_gaps("impute", inputs))
+
+    def impute_interval(
+        self, data: Data, level: float = 0.9, condition: Any = None
+    ) -> tuple[pd.DataFrame | np.ndarray, ...]:
+        """The data filled with the lower ends, and with the upper ends, of central intervals."""
+        inputs = self.inputs(data, condition)
+        outputs = self.draw_gaps(inputs, level, 0)
+        return tuple(self._like(data, inputs, outputs, side) for side in ("lower__", "upper__"))
+
+    def impute_draws(
+        self, data: Data, draws: int, condition: Any = None, *, seed: int = 0
+    ) -> list[pd.DataFrame | np.ndarray]:
+        """Multiple imputation: the data completed at random, `draws` times."""
+        inputs = self.inputs(data, condition)
+        seeds = _seeds(seed).integers(1, 2**31, draws)
+        return [self._like(data, inputs, self.draw_gaps(inputs, 0.5, each)) for each in seeds]
+
+    def sample(
+        self, n: int, *, seed: int = 0, given: Mapping[str, Any] | None = None, gaps: bool = True
+    ) -> pd.DataFrame | np.ndarray:
+        """`given` fixes categorical columns or a conditional model's label."""
+        parts = list(self.sample_in_parts(n, seed, given or {}, gaps))
+        return self._examples({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+
+    def decode(self, z: Any, condition: Any = None) -> pd.DataFrame | np.ndarray:
+        z = self._latents(z)
+        return self._examples(self.call("decode", {"z": z} | self._condition(condition, len(z))))
+
+    def log_prior(self, z: Any) -> np.ndarray:
+        return self.call("log_prior", {"z": self._latents(z)})["log_prob"]
+
+    def inputs(self, data: Data, condition: Any = None) -> Arrays:
+        """The user's examples as the signatures take them."""
+        label = self.manifest.condition_name
+        if condition is None and isinstance(data, pd.DataFrame) and label in data:
+            condition = data[label]
+        if isinstance(self.schema, Table):
+            frame = cells.conform(data, self.schema)
+            if names := self.manifest.signature_names:
+                inputs = {names[name]: column.to_numpy() for name, column in frame.items()}
+            else:
+                shape = self.schema.array_shape or ()
+                inputs = {"x": frame.to_numpy(np.float64).reshape(len(frame), *shape)}
+        elif not isinstance(self.schema, Images):
+            inputs = {"x": np.asarray(data, np.float64)}
+        elif len(data) and isinstance(next(iter(data)), str | bytes | os.PathLike):
+            files = (file if isinstance(file, bytes) else Path(file) for file in data)
+            inputs = {"x": np.stack([pixels.decode(file, self.schema) for file in files])}
+        else:
+            inputs = {"x": pixels.conform(np.asarray(data), self.schema)}
+        return inputs | self._condition(condition, _rows(inputs))
+
+    def call(self, signature: str, inputs: Arrays, **scalars: Any) -> Arrays:
+        """A signature on any number of rows, in batches."""
+        if not _rows(inputs):
+            raise InputError("the input has no rows")
+        parts = []
+        for start in range(0, _rows(inputs), self.manifest.batch_rows):
+            batch = {name: part[start : start + self.manifest.batch_rows] for name, part in inputs.items()}
+            if scalars.get("seed"):
+                scalars["seed"] = _seeds(scalars["seed"]).integers(1, 2**31, dtype=np.int32)
+            parts.append(self._run(signature, batch | scalars))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def call_on_gaps(self, signature: str, inputs: Arrays, **scalars: Any) -> Arrays:
+        """As `call` for the imputing signatures, sparing them the rows that are complete."""
+        names = [name for name in inputs if name != "condition"]
+        gappy = np.any([_is_gap(inputs[name]).reshape(_rows(inputs), -1).any(1) for name in names], 0)
+        gappy[0] = True
+        outputs = self.call(signature, {name: part[gappy] for name, part in inputs.items()}, **scalars)
+        for name, filled in outputs.items():
+            outputs[name] = inputs[name.rpartition("__")[2]].copy()
+            outputs[name][gappy] = filled
+        return outputs
+
+    def draw_gaps(self, inputs: Arrays, level: float, seed: int) -> Arrays:
+        if "impute_draw" not in self.saved_model.signatures:
+            raise InputError("intervals and multiple imputations need a model of a table")
+        if not 0 < level < 1:
+            raise InputError(f"an interval's level lies between 0 and 1, like 0.9; not {level}")
+        return self.call_on_gaps("impute_draw", inputs, level=np.float32(level), seed=np.int32(seed))
+
+    def sample_in_parts(self, n: int, seed: int, given: Mapping[str, Any], gaps: bool) -> Any:
+        """Yields the outputs of one `sample` call after another."""
+        if n < 1:
+            raise InputError(f"the number of samples must be at least 1, not {n}")
+        given, random, classes = dict(given), _seeds(seed), self.manifest.classes
+        label = given.pop(self.manifest.condition_name or "", None)
+        template = self._template(given, label) if given else {}
+        at_once = min(self.manifest.max_samples, SAMPLES_PER_CALL * self.manifest.batch_rows)
+        for start in range(0, n, at_once):
+            rows = min(at_once, n - start)
+            request = {"n": np.int32(rows), "seed": random.integers(2**31, dtype=np.int32)}
+            labels = random.choice(classes, rows) if classes and label is None else label
+            condition = self._condition(labels, rows)
+            outputs = self._run("sample_given" if given else "sample", condition | template | request)
+            if not gaps and "impute_draw" in self.saved_model.signatures:
+                filled = self.draw_gaps(outputs | condition, 0.5, int(random.integers(1, 2**31)))
+                outputs = {name: filled[name] for name in outputs}
+            yield outputs | condition
+
+    def frame(self, outputs: Arrays, prefix: str = "") -> pd.DataFrame:
+        """A table's raw values among a signature's outputs, under the user's names."""
+        assert isinstance(self.schema, Table)
+        if names := self.manifest.signature_names:
+            return pd.DataFrame({name: outputs[prefix + safe] for name, safe in names.items()})
+        x = outputs[prefix + "x"]
+        return pd.DataFrame(x.reshape(len(x), -1), columns=[c.name for c in self.schema.modelled])
+
+    def _run(self, signature: str, inputs: Mapping[str, Any]) -> Arrays:
+        try:
+            outputs = self.saved_model.signatures[signature](
+                **{name: tf.constant(part) for name, part in inputs.items()}
+            )
+        except tf.errors.InvalidArgumentError as error:
+            # The signatures' own refusals; anything else is a fault of ours.
+            refusal = error.message.partition("assertion failed: [")[2].partition("]")[0]
+            raise InputError(refusal) if refusal else error from None
+        return {name: _to_numpy(tensor) for name, tensor in outputs.items()}
+
+    def _examples(self, outputs: Arrays) -> pd.DataFrame | np.ndarray:
+        if not self.manifest.signature_names:
+            return outputs["x"]
+        assert isinstance(self.schema, Table)
+        frame = cells.present(self.frame(outputs), self.schema)
+        if "condition" in outputs:
+            frame[self.manifest.condition_name] = outputs["condition"]
+        return frame
+
+    def _like(
+        self, data: Data, inputs: Arrays, outputs: Arrays, prefix: str = ""
+    ) -> pd.DataFrame | np.ndarray:
+        if not isinstance(self.schema, Table):
+            return outputs[prefix + "x"]
+        filled = self.frame(outputs, prefix)
+        if isinstance(data, pd.DataFrame):
+            return filled_like(data, self.frame(inputs), filled, self.schema)
+        return filled.to_numpy().reshape(np.shape(data))
+
+    def _condition(self, labels: Any, rows: int) -> Arrays:
+        name, classes = self.manifest.condition_name, self.manifest.classes
+        if not classes:
+            return {}
+        if labels is None:
+            raise InputError(f"this model is conditional, and needs each example's {name!r}")
+        labels = np.broadcast_to(np.asarray(labels).astype(str), rows)
+        if unknown := sorted(set(labels.tolist()) - set(classes)):
+            raise InputError(f"{name} = {unknown[0]!r} is none of {cells.quoted(classes)}")
+        return {"condition": labels.astype(object)}
+
+    def _template(self, given: Mapping[str, Any], label: Any) -> Arrays:
+        """One row that holds the given categories and is otherwise missing."""
+        columns = self.schema.modelled if isinstance(self.schema, Table) else ()
+        options = {column.name: column.categories for column in columns if column.categories}
+        if "sample_given" not in self.saved_model.signatures:
+            options = {}
+        if unknown := [name for name in given if name not in options]:
+            usable = [*options, *filter(None, [self.manifest.condition_name])]
+            raise InputError(
+                f"cannot sample given {unknown[0]!r}, which is no categorical column or condition "
+                f"of this model; those are: {cells.quoted(usable)}"
+            )
+        if self.manifest.classes and label is None:
+            raise InputError(f"this model is conditional: give {self.manifest.condition_name!r} too")
+        row = pd.DataFrame([{column.name: given.get(column.name) for column in columns}])
+        template = self.inputs(row, label)
+        for name, value in self.frame(template).iloc[0][list(given)].items():
+            if value not in options[name]:
+                known = cells.quoted(options[name])
+                raise InputError(f"{name} = {given[name]!r} is none of the model's values: {known}")
+        return template
+
+    def _latents(self, z: Any) -> np.ndarray:
+        z = np.asarray(z, np.float32)
+        if z.shape[1:] != (self.manifest.latent_size,):
+            raise InputError(f"z must have shape [n, {self.manifest.latent_size}], not {z.shape}")
+        return z
+
+
+def _rows(inputs: Arrays) -> int:
+    return len(next(iter(inputs.values())))
+
+
+def _seeds(seed: int) -> np.random.Generator:
+    if seed < 0:
+        raise InputError(f"a seed must not be negative, as {seed} is")
+    return np.random.default_rng(seed)
+
+
+def _is_gap(values: np.ndarray) -> np.ndarray:
+    return values == "" if values.dtype == object else np.isnan(values)
+
+
+def _to_numpy(tensor: tf.Tensor) -> np.ndarray:
+    if tensor.dtype != tf.string:
+        return tensor.numpy()
+    codes, distinct = pd.factorize(tensor.numpy())
+    return np.array([word.decode() for word in distinct], object)[codes]
+
+
+def _pixel_mask(mask: np.ndarray | None, x: np.ndarray) -> np.ndarray:
+    if mask is None:
+        raise InputError("imputing images needs a mask that is true at the pixels to fill")
+    mask = np.asarray(mask, bool)
+    if mask.shape in (x.shape[1:3], x.shape[:3]):
+        mask = mask[..., None]
+    try:
+        return np.broadcast_to(mask, x.shape)
+    except ValueError:
+        raise InputError(f"a mask of shape {mask.shape} does not fit images {x.shape}") from None
