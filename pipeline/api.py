@@ -45,6 +45,9 @@ def train(
         "seed": seed,
         "name": name,
     }
-    overrides = {**(settings or {}), **{key: value for key, value in options.items() if value is not None}}
+    overrides = {
+        **(settings or {}),
+        **{key: value for key, value in options.items() if value is not None},
+    }
     chosen = configuration.load(preset, Path(config) if config else None, overrides)
     return runner.complete(runner.start(chosen, Path(store), None if is_named else data))

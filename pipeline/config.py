@@ -125,7 +125,9 @@ def _read_preset(name: str | None) -> dict[str, Any]:
         return {}
     if name not in preset_names():
         raise InputError(f"no preset {name!r}; the presets are {', '.join(preset_names())}")
-    return tomllib.loads(resources.files(f"{__package__}.presets").joinpath(f"{name}.toml").read_text())
+    return tomllib.loads(
+        resources.files(f"{__package__}.presets").joinpath(f"{name}.toml").read_text()
+    )
 
 
 def _read_file(file: Path | None) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class Dataset:
         sample = pa.concat_tables(parts).take(np.searchsorted(rising, chosen))
         return self._batch(sample, split, chosen)
 
-    def pixels(self, split: Split) -> np.ndarray:
+    def pixels(self, split: Split) -> np.memmap:
         """The whole split as a read-only memory map."""
         return np.load(pixel_file(self.folder, split), mmap_mode="r")
 

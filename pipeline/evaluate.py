@@ -13,6 +13,7 @@ from vae_tf.inputs import model_values
 from vae_tf.schema import Images, Table
 from vae_tf.seeds import substream
 
+from .dataset import Split
 from .examples import Examples, examples_of, rows_per_batch
 from .pictures import charts, images, tables
 from .progress import progress_bar
@@ -42,8 +43,9 @@ def evaluate(run: Run, folder: Path) -> dict[str, Any]:
     model, dataset, trained = run.model, run.dataset, run.result("train")
     samples = run.config.evaluate.samples or _affordable_samples(run)
     bounds = Bounds(model, samples)
-    figures = {"importance_samples": samples}
-    for split, count in (("test", samples), ("validation", min(samples, VALIDATION_SAMPLES))):
+    figures: dict[str, float] = {"importance_samples": samples}
+    counts: dict[Split, int] = {"test": samples, "validation": min(samples, VALIDATION_SAMPLES)}
+    for split, count in counts.items():
         batches = (examples_of(batch, model) for batch in dataset.batches(split, 64 * bounds.rows))
         with progress_bar(f"evaluate {split}", dataset.size(split), "example") as bar:
             means = bounds.means(batches, count, bar)
@@ -107,7 +109,9 @@ class Bounds:
         self, x: tf.Tensor, condition: tf.Tensor, rounds: tf.Tensor, seed: tf.Tensor
     ) -> tf.Tensor:
         x = self.model.likelihood.observe(model_values(x, self.model.schema), substream(seed, 0))
-        return tf.stack(inference.estimate(self.model, x, self.k, rounds, substream(seed, 1), condition)[:3])
+        return tf.stack(
+            inference.estimate(self.model, x, self.k, rounds, substream(seed, 1), condition)[:3]
+        )
 
 
 def _affordable_samples(run: Run) -> int:
@@ -118,7 +122,7 @@ def _affordable_samples(run: Run) -> int:
     return max(count for count in SAMPLE_COUNTS if count <= max(affordable, 5))
 
 
-def _embed(run: Run, split: Any) -> Embedded:
+def _embed(run: Run, split: Split) -> Embedded:
     model = run.model
     batch = run.dataset.head(split, min(HEAD_ROWS, HEAD_VALUES // math.prod(model.schema.shape)))
     examples = examples_of(batch, model)

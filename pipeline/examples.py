@@ -27,10 +27,12 @@ class Examples(NamedTuple):
 
 
 def examples_of(batch: Batch, model: VAE) -> Examples:
-    is_table = isinstance(model.schema, Table)
-    x = frame_to_model(batch.examples, model.schema) if is_table else batch.examples
+    x = batch.examples
+    if isinstance(model.schema, Table):
+        x = frame_to_model(x, model.schema)
     condition = np.zeros(len(x), np.int32)
     if model.classes:
+        assert batch.labels is not None
         condition = pd.Index(model.classes).get_indexer(batch.labels).astype(np.int32)
         if (condition < 0).any():
             raise InputError(

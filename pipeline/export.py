@@ -64,6 +64,8 @@ def _check(served: Served, model: VAE, scorer: Scorer, batch: Batch) -> float:
     for name, (exported, trained) in pairs.items():
         difference = np.max(np.abs(exported - trained)) / (1 + np.max(np.abs(trained)))
         if not difference <= TOLERANCE:
-            raise ExportMismatch(f"the export's {name} is off the trained model's by {difference:.2g}")
+            raise ExportMismatch(
+                f"the export's {name} is off the trained model's by {difference:.2g}"
+            )
         worst = max(worst, float(difference))
     return worst

@@ -95,7 +95,8 @@ def _write_splits(
         block = part.load()
         shard = converter.convert(block, part.start)
         masks = borders.assign(key_of(block, part.positions()))
-        return {split: shard.take(np.flatnonzero(mask)) for split, mask in masks.items()}
+        part.file.unlink()
+        return {split: shard.filter(mask) for split, mask in masks.items()}
 
     for shards in in_parallel(convert, spool):
         for split, shard in shards.items():

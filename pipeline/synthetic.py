@@ -36,7 +36,9 @@ def assess_synthetic(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, fl
         "trend_error": fidelity.trend_error(real, synthetic, columns),
     }
     if len(held_out) >= DETECTOR_ROWS:
-        figures["detector_auc"] = fidelity.detector_auc(held_out, synthetic[: len(held_out)], columns)
+        figures["detector_auc"] = fidelity.detector_auc(
+            held_out, synthetic[: len(held_out)], columns
+        )
     for name, frame in (("synthetic", synthetic), ("held_out", held_out)):
         distances = fidelity.closest_distances(frame[:MOST_QUERIES], real, columns)
         figures[f"{name}_copies"] = fidelity.copy_share(frame, real)

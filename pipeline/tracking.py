@@ -33,7 +33,9 @@ class Tracker:
             self.experiment_id = (
                 experiment.experiment_id
                 if experiment
-                else self.client.create_experiment(EXPERIMENT, (store.resolve() / "artifacts").as_uri())
+                else self.client.create_experiment(
+                    EXPERIMENT, (store.resolve() / "artifacts").as_uri()
+                )
             )
 
     def start(self, name: str | None) -> dict[str, Any]:
@@ -58,16 +60,25 @@ class Tracker:
     def log_stage(self, run: Run, stage: str) -> None:
         result = run.result(stage)
         step = run.result("train")["metrics"]["steps"] if run.is_done("train") else 0
-        self._log_metrics(run, {**result.get("metrics", {}), f"{stage}_seconds": result["seconds"]}, step)
+        self._log_metrics(
+            run, {**result.get("metrics", {}), f"{stage}_seconds": result["seconds"]}, step
+        )
         if stage == "train":
             self._log_params(run)
-            for file in (run.folder / "config.json", run.folder / "environment.json", run.model_file):
+            for file in (
+                run.folder / "config.json",
+                run.folder / "environment.json",
+                run.model_file,
+            ):
                 self.client.log_artifact(run.id, str(file))
         if stage == "evaluate":
             for picture in sorted(run.stage_folder(stage).glob("*.png")):
                 self.client.log_artifact(run.id, str(picture), "pictures")
             now = _now()
-            by_latent = [Metric("kl_per_dimension", kl, now, i) for i, kl in enumerate(result["kl_per_dimension"])]
+            by_latent = [
+                Metric("kl_per_dimension", kl, now, i)
+                for i, kl in enumerate(result["kl_per_dimension"])
+            ]
             self.client.log_batch(run.id, by_latent)
         if stage == "export":
             self._log_model(run)
@@ -79,14 +90,24 @@ class Tracker:
         params = {}
         for section, settings in run.config.model_dump(mode="json", exclude_none=True).items():
             is_section = isinstance(settings, dict)
-            params |= {f"{section}.{k}": v for k, v in settings.items()} if is_section else {section: settings}
+            params |= (
+                {f"{section}.{k}": v for k, v in settings.items()}
+                if is_section
+                else {section: settings}
+            )
         logged = self.client.get_run(run.id).data.params
-        new = [Param(key, str(value)) for key, value in params.items() if key not in logged and value not in ([], {})]
+        new = [
+            Param(key, str(value))
+            for key, value in params.items()
+            if key not in logged and value not in ([], {})
+        ]
         self.client.log_batch(run.id, params=new)
 
     def _log_metrics(self, run: Run, metrics: dict[str, float], step: int) -> None:
         now = _now()
-        self.client.log_batch(run.id, [Metric(name, value, now, step) for name, value in metrics.items()])
+        self.client.log_batch(
+            run.id, [Metric(name, value, now, step) for name, value in metrics.items()]
+        )
 
     def _log_model(self, run: Run) -> None:
         from importlib.metadata import version

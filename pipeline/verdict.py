@@ -6,7 +6,9 @@ from .config import Config
 COLLAPSED_KL = 0.5
 
 
-def verdict(config: Config, figures: dict[str, float], history: list[dict[str, float]]) -> list[str]:
+def verdict(
+    config: Config, figures: dict[str, float], history: list[dict[str, float]]
+) -> list[str]:
     """One sentence for each finding; none for a healthy run."""
     findings = []
     active, size = int(figures["active_units"]), config.model.latent_size
@@ -26,11 +28,18 @@ def verdict(config: Config, figures: dict[str, float], history: list[dict[str, f
             f"{last['step']:.0f}, and those weights were kept. For a better model add data, lower "
             "model.width, or train for fewer steps."
         )
-    elif figures["epochs"] < 3 or min(losses[: len(losses) * 3 // 4 or 1]) - losses[-1] > 0.1 * gained:
+    elif (
+        figures["epochs"] < 3
+        or min(losses[: len(losses) * 3 // 4 or 1]) - losses[-1] > 0.1 * gained
+    ):
         findings.append(
-            "Stopped early: validation was still improving. Give it more --time, --epochs or --steps."
+            "Stopped early: validation was still improving. "
+            "Give it more --time, --epochs or --steps."
         )
-    closest = figures.get("synthetic_closest_distance", 1), figures.get("held_out_closest_distance", 0)
+    closest = (
+        figures.get("synthetic_closest_distance", 1),
+        figures.get("held_out_closest_distance", 0),
+    )
     copied = figures.get("synthetic_copies", 0) - figures.get("held_out_copies", 0)
     if copied > 0.05 or closest[0] < 0.6 * closest[1]:
         findings.append(

@@ -29,7 +29,9 @@ def shape_error(real: pd.DataFrame, synthetic: pd.DataFrame, columns: Sequence[C
         if not (len(a) and len(b)):
             return float(len(a) != len(b))
         points = np.concatenate([a, b])
-        gaps = np.searchsorted(a, points, "right") / len(a) - np.searchsorted(b, points, "right") / len(b)
+        gaps = np.searchsorted(a, points, "right") / len(a) - np.searchsorted(
+            b, points, "right"
+        ) / len(b)
         return float(np.abs(gaps).max())
 
     return float(np.mean([distance(column) for column in columns]))
@@ -39,14 +41,20 @@ def trend_error(real: pd.DataFrame, synthetic: pd.DataFrame, columns: Sequence[C
     """The mean over pairs of half the gap in correlation, or the joint table's total variation."""
     pairs = list(itertools.combinations(columns, 2))
     chosen = np.random.default_rng(0).permutation(len(pairs))[:MOST_PAIRS]
-    codes = {column.name: _codes(real[column.name], synthetic[column.name], column) for column in columns}
+    codes = {
+        column.name: _codes(real[column.name], synthetic[column.name], column) for column in columns
+    }
 
     def distance(first: Column, second: Column) -> float:
         if first.marginal and second.marginal:
-            a, b = (_correlation(frame[first.name], frame[second.name]) for frame in (real, synthetic))
+            a, b = (
+                _correlation(frame[first.name], frame[second.name]) for frame in (real, synthetic)
+            )
             return abs(a - b) / 2
         size = 1 + max(part.max() for part in codes[second.name])
-        return _total_variation(*(a * size + b for a, b in zip(codes[first.name], codes[second.name], strict=True)))
+        return _total_variation(
+            *(a * size + b for a, b in zip(codes[first.name], codes[second.name], strict=True))
+        )
 
     return float(np.mean([distance(*pairs[index]) for index in chosen] or [0]))
 
@@ -74,7 +82,9 @@ def detector_auc(real: pd.DataFrame, synthetic: pd.DataFrame, columns: Sequence[
     both = pd.concat([real, synthetic], ignore_index=True)
     features = np.stack([_as_feature(both[column.name], column) for column in columns], axis=1)
     is_category = [not column.numeric for column in columns]
-    trees = HistGradientBoostingClassifier(categorical_features=is_category, early_stopping=True, random_state=0)
+    trees = HistGradientBoostingClassifier(
+        categorical_features=is_category, early_stopping=True, random_state=0
+    )
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     is_synthetic = np.arange(len(both)) >= len(real)
     return float(cross_val_score(trees, features, is_synthetic, cv=folds, scoring="roc_auc").mean())
@@ -86,7 +96,9 @@ def copy_share(rows: pd.DataFrame, training: pd.DataFrame) -> float:
     return float(hashes.isin(known).mean())
 
 
-def closest_distances(rows: pd.DataFrame, training: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
+def closest_distances(
+    rows: pd.DataFrame, training: pd.DataFrame, columns: Sequence[Column]
+) -> np.ndarray:
     """To each row's nearest training row: numbers standardised, and 1 for another category."""
     from sklearn.neighbors import NearestNeighbors
 

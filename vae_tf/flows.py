@@ -70,7 +70,7 @@ class Couplings(layers.Layer):
             order = 1 if held > 0 else -1
             fixed, moved = (z[..., :held], z[..., held:])[::order]
             inputs = fixed if context is None else tf.concat([fixed, context], axis=-1)
-            outputs = conditioner(tf.reshape(inputs, [-1, inputs.shape[-1]]))
+            outputs = tf.cast(conditioner(tf.reshape(inputs, [-1, inputs.shape[-1]])), tf.float32)
             shift, raw = (tf.reshape(part, tf.shape(moved)) for part in tf.split(outputs, 2, -1))
             log_scale = 3 * tf.tanh(raw / 3)  # bounded, so that no step can overflow
             if inverse:

@@ -32,10 +32,9 @@ class Belief(NamedTuple):
 
 
 class Particles(NamedTuple):
-    """The posteriors of `count` completions of each row, as one proposal."""
+    """The posteriors of `k` completions of each row, as one proposal."""
 
     encoding: Encoding
-    count: int
 
     def sample(self, k: int, seed: Seed, shared_noise: bool) -> tuple[tf.Tensor, tf.Tensor]:
         """One draw from each posterior, and its density under their mixture."""
@@ -63,8 +62,10 @@ def infer(model: VAE, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor | int)
     def one_round(index: Any, completions: tf.Tensor) -> tuple[tf.Tensor, Belief]:
         round_seed = substream(tf.stack([0, seed]), index)
         encoding = model.encode(tf.reshape(completions, [-1, size]), tf.tile(condition, [k]))
-        proposal: Any = Particles(encoding, k)
-        draw = model.draw(x, k, substream(round_seed, 0), condition, shared_noise=True, posterior=proposal)
+        proposal: Any = Particles(encoding)
+        draw = model.draw(
+            x, k, substream(round_seed, 0), condition, shared_noise=True, posterior=proposal
+        )
         log_weights = draw.log_weights - likelihood.log_prob_of_gaps(draw.features, x)
         weights = tf.nn.softmax(log_weights, axis=0)
         if isinstance(likelihood, Mixed):
@@ -78,9 +79,13 @@ def infer(model: VAE, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor | int)
             averages = [tf.einsum("kb,kbd->bd", weights, guesses)]
         picks = noise([], substream(round_seed, 2))
         ancestors = tf.searchsorted(tf.cumsum(tf.transpose(weights), axis=1), tf.transpose(picks))
-        picked = tf.gather(tf.transpose(guesses, [1, 0, 2]), tf.minimum(ancestors, k - 1), batch_dims=1)
+        picked = tf.gather(
+            tf.transpose(guesses, [1, 0, 2]), tf.minimum(ancestors, k - 1), batch_dims=1
+        )
         completions = tf.where(tf.math.is_nan(x), tf.transpose(picked, [1, 0, 2]), x)
-        return completions, Belief(tf.reduce_logsumexp(log_weights, axis=0), averages, completions[0])
+        return completions, Belief(
+            tf.reduce_logsumexp(log_weights, axis=0), averages, completions[0]
+        )
 
     def add_round(index: tf.Tensor, state: tuple[tf.Tensor, Belief]) -> tuple[tf.Tensor, Belief]:
         (completions, new), old = one_round(index, state[0]), state[1]
@@ -92,7 +97,11 @@ def infer(model: VAE, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor | int)
         ]
         return completions, Belief(total, averages, new.completion)
 
-    shapes = [group.shape for group in likelihood.groups()] if isinstance(likelihood, Mixed) else [(size,)]
+    shapes = (
+        [group.shape for group in likelihood.groups()]
+        if isinstance(likelihood, Mixed)
+        else [(size,)]
+    )
     nothing = Belief(tf.fill([rows], -math.inf), [tf.zeros([rows, *shape]) for shape in shapes], x)
     return fold(add_round, (tf.tile(x[None], [k, 1, 1]), nothing), ROUNDS)[1]
 

@@ -40,7 +40,9 @@ def estimate(
             x, k, substream(seed, index), condition, shared_noise=shared_noise, posterior=posterior
         )
         return Estimate(
-            tf.reduce_logsumexp(tf.concat([sums.log_likelihood[None], draw.log_weights], 0), axis=0),
+            tf.reduce_logsumexp(
+                tf.concat([sums.log_likelihood[None], draw.log_weights], 0), axis=0
+            ),
             sums.reconstruction + tf.reduce_sum(draw.log_likelihood, axis=0),
             sums.kl + tf.reduce_sum(draw.log_posterior - draw.log_prior, axis=0),
         )
@@ -48,7 +50,9 @@ def estimate(
     zeros = tf.zeros_like(x[:, 0])
     sums = fold(add_round, Estimate(zeros - math.inf, zeros, zeros), rounds)
     count = tf.cast(rounds * k, tf.float32)
-    return Estimate(sums.log_likelihood - tf.math.log(count), sums.reconstruction / count, sums.kl / count)
+    return Estimate(
+        sums.log_likelihood - tf.math.log(count), sums.reconstruction / count, sums.kl / count
+    )
 
 
 def fold(step: Callable[[tf.Tensor, Any], Any], start: Any, rounds: tf.Tensor | int) -> Any:
@@ -56,7 +60,9 @@ def fold(step: Callable[[tf.Tensor, Any], Any], start: Any, rounds: tf.Tensor | 
 
     def body(index: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         state = step(index, state)
-        return index + 1, tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), state, start)
+        return index + 1, tf.nest.map_structure(
+            lambda new, old: tf.ensure_shape(new, old.shape), state, start
+        )
 
     state = (tf.constant(0), start)
     return tf.while_loop(lambda index, _: index < rounds, body, state, parallel_iterations=1)[1]

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-# Burda et al. (2016), section 5.2, relative to the prior's variance as a learned prior sets its own.
+# Burda et al. (2016), section 5.2, relative to the prior's variance, which may be learned.
 ACTIVE_VARIANCE = 0.01
 MIG_BINS = 20
 

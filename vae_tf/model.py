@@ -168,7 +168,9 @@ class VAE(keras.Model):
         step = tf.cast(self.optimizer.iterations, tf.int32)
         with tf.GradientTape() as tape:
             figures = self.figures(x, condition, tf.stack([self.seed, step]), step)
-            loss = self.optimizer.scale_loss(figures["loss"])
+            # The optimiser sums the replicas' gradients.
+            replicas = tf.distribute.get_strategy().num_replicas_in_sync
+            loss = self.optimizer.scale_loss(figures["loss"] / replicas)
         self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
         return figures
 
@@ -220,7 +222,8 @@ class VAE(keras.Model):
             part: keras.saving.deserialize_keras_object(config[part], custom_objects)
             for part in ("encoder", "decoder")
         }
-        return cls(**config | networks | {"schema": parse_schema(config["schema"])})
+        arguments = config | networks
+        return cls(parse_schema(arguments.pop("schema")), **arguments)
 
     def _prior_base(self) -> tfp.distributions.Distribution:
         def encode_pseudo_inputs(inputs: tf.Tensor) -> Encoding:

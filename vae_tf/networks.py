@@ -82,7 +82,9 @@ class Pyramid(NamedTuple):
     def margins(self, shape: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
         """The padding that makes the image a whole number of cells."""
         cell = self.patch * 2**self.halvings
-        return tuple((0, cells * cell - side) for cells, side in zip(self.grid, shape, strict=False))
+        return tuple(
+            (0, cells * cell - side) for cells, side in zip(self.grid, shape, strict=False)
+        )
 
 
 def keeps_layout(latent_size: int, cells: int) -> bool:
@@ -96,7 +98,9 @@ def _channels(level: int, spec: ModelSpec) -> int:
 def _residual_blocks(hidden: keras.KerasTensor, count: int, spec: ModelSpec) -> keras.KerasTensor:
     channels = hidden.shape[-1]
     for _ in range(count):
-        branch = layers.Conv2D(channels, 3, padding="same", activation=ACTIVATIONS[spec.activation])(hidden)
+        branch = layers.Conv2D(
+            channels, 3, padding="same", activation=ACTIVATIONS[spec.activation]
+        )(hidden)
         hidden += layers.Dense(channels, kernel_initializer=small_weights(0.3))(branch)
     return hidden
 

@@ -30,7 +30,8 @@ def analytic_kl(draw: Draw, spec: ModelSpec) -> tf.Tensor:
 
 
 def _analytic_kl_per_latent(draw: Draw, spec: ModelSpec) -> tf.Tensor:
-    posterior, loc, scale = draw.posterior.base().distribution, *_loc_and_scale(draw)
+    posterior = draw.posterior.base().distribution
+    loc, scale = draw.posterior.loc, draw.posterior.scale
     if spec.prior == "standard":
         # Against a Gaussian, only a family's variance and entropy matter.
         unit = draw.posterior.standard().distribution
@@ -41,10 +42,6 @@ def _analytic_kl_per_latent(draw: Draw, spec: ModelSpec) -> tf.Tensor:
     ratio = loc / scale / math.sqrt(2)
     mean_distance = scale * math.sqrt(2 / math.pi) * tf.exp(-(ratio**2)) + loc * tf.math.erf(ratio)
     return math.log(2) + mean_distance - posterior.entropy()
-
-
-def _loc_and_scale(draw: Draw) -> tuple[tf.Tensor, tf.Tensor]:
-    return draw.posterior.loc, draw.posterior.scale
 
 
 def _gaussian_cross_entropy(mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
@@ -111,19 +108,25 @@ def _with_free_bits(draw: Draw, spec: ModelSpec) -> tf.Tensor:
     if spec.uses_analytic_kl:
         per_latent = _analytic_kl_per_latent(draw, spec)
     else:
-        loc, scale = _loc_and_scale(draw)
+        scale = draw.posterior.scale
         entropy = draw.posterior.standard().distribution.entropy() + tf.math.log(scale)
         per_latent = -tf.reduce_mean(draw.prior.distribution.log_prob(draw.z), axis=0) - entropy
     return tf.reduce_sum(tf.maximum(tf.reduce_mean(per_latent, axis=0), spec.free_bits))
 
 
 def loss(
-    draw: Draw, spec: ModelSpec, progress: tf.Tensor, examples: tf.Tensor, prior_z: Callable[[], tf.Tensor]
+    draw: Draw,
+    spec: ModelSpec,
+    progress: tf.Tensor,
+    examples: tf.Tensor,
+    prior_z: Callable[[], tf.Tensor],
 ) -> tf.Tensor:
     """The batch's mean loss, with the KL schedule at `progress` and `examples` in the data set."""
     if spec.objective == "iwae":
         return -tf.reduce_mean(importance_weighted_bound(draw, spec.beta * progress))
-    kl = _with_free_bits(draw, spec) if spec.free_bits else tf.reduce_mean(kl_divergence(draw, spec))
+    kl = (
+        _with_free_bits(draw, spec) if spec.free_bits else tf.reduce_mean(kl_divergence(draw, spec))
+    )
     # In the beta-TCVAE, beta weighs the total correlation alone.
     kl_weight = 1.0 if spec.objective == "tcvae" else spec.beta
     if spec.kl_schedule == "capacity":  # Burgess et al. (2018), eq. 8

@@ -11,7 +11,7 @@ from keras import layers
 
 from vae_tf.flows import Couplings
 from vae_tf.networks import projection, silu
-from vae_tf.seeds import Seed, normal
+from vae_tf.seeds import Seed, for_own_rows, normal
 from vae_tf.spec import BOUNDED, ModelSpec
 
 tfd = tfp.distributions
@@ -72,11 +72,15 @@ class Encoding:
         With `shared_noise`, a row's draws do not depend on its place in the batch.
         """
         standard = self.standard()
-        shape = [k, 1 if shared_noise else tf.shape(self.loc)[0]]
-        if self.spec.posterior in ("gaussian", "elliptical", "flow"):
-            noise = normal([*shape, self.spec.latent_size], seed)
-        else:
-            noise = standard.sample(shape, seed=seed)
+
+        def draw_noise(rows: tf.Tensor | int) -> tf.Tensor:
+            if self.spec.posterior in ("gaussian", "elliptical", "flow"):
+                return normal([k, rows, self.spec.latent_size], seed)
+            return standard.sample([k, rows], seed=seed)
+
+        noise = (
+            draw_noise(1) if shared_noise else for_own_rows(draw_noise, tf.shape(self.loc)[0], 1)
+        )
         if self.spec.posterior in BOUNDED:
             noise = tf.clip_by_value(noise, -1 + 1e-6, 1 - 1e-6)  # no density on the bounds
         # The density comes from the noise: rounding could put z itself outside a bounded support.
@@ -141,6 +145,8 @@ class Posterior(layers.Layer):
 
     def encode(self, hidden: tf.Tensor, condition: tf.Tensor | None) -> Encoding:
         outputs = self.head([hidden] if condition is None else [hidden, condition])
+        # Under mixed precision, densities stay in float32.
+        outputs = {name: tf.cast(output, tf.float32) for name, output in outputs.items()}
         scale = positive(outputs["scale"])
         scale_tril = None
         if self.spec.posterior.startswith("elliptical"):

@@ -21,7 +21,7 @@ MIN_COMPONENT_SCALE = 0.02
 
 class Prior(layers.Layer):
     def __init__(self, input_shape: tuple[int, ...], spec: ModelSpec) -> None:
-        super().__init__(name="prior")
+        super().__init__(name="prior", dtype="float32")
         self.spec = spec
         self.top_size = [*level_starts(spec), spec.latent_size][0]
         self.couplings = Couplings(spec, spec.prior == "flow")

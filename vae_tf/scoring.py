@@ -1,6 +1,5 @@
 """How strange an example is."""
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -23,7 +22,9 @@ class Scores(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, model: VAE, reference: Batches, calibration: Batches, false_alarm_rate: float) -> None:
+    def __init__(
+        self, model: VAE, reference: Batches, calibration: Batches, false_alarm_rate: float
+    ) -> None:
         self.model, self.false_alarm_rate = model, false_alarm_rate
         self.calibration = np.zeros(1, np.float32)
 

@@ -1,5 +1,7 @@
 """Stateless random numbers, so that any step can be replayed bit for bit."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 Seed = tf.Tensor | tuple[int, int]
@@ -29,6 +31,17 @@ def uniform(shape: tf.Tensor | list, seed: Seed) -> tf.Tensor:
 
 def normal(shape: tf.Tensor | list, seed: Seed) -> tf.Tensor:
     return tf.math.ndtri(uniform(shape, seed))
+
+
+def for_own_rows(
+    draw: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor, axis: int = 0
+) -> tf.Tensor:
+    """This replica's share of the global batch's noise, so that replicas change no gradient."""
+    replica = tf.distribute.get_replica_context()
+    if replica is None or replica.num_replicas_in_sync == 1:
+        return draw(rows)
+    own = rows * replica.replica_id_in_sync_group + tf.range(rows)
+    return tf.gather(draw(rows * replica.num_replicas_in_sync), own, axis=axis)
 
 
 def _scramble(bits: tf.Tensor) -> tf.Tensor:

@@ -19,11 +19,17 @@ class Outcome(NamedTuple):
 def add_command(
     commands: Any, name: str, summary: str, command: Callable[[argparse.Namespace], Outcome]
 ) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser = commands.add_parser(
+        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+    )
     parser.set_defaults(command=command)
     shared = parser.add_argument_group("for every command")
     shared.add_argument(
-        "--store", type=Path, default=Path("mlruns"), metavar="DIR", help="where runs are kept (mlruns)"
+        "--store",
+        type=Path,
+        default=Path("mlruns"),
+        metavar="DIR",
+        help="where runs are kept (mlruns)",
     )
     shared.add_argument("--json", action="store_true", help="print one JSON object")
     return parser

@@ -1,1 +1,6 @@
-def register(commands): ...
+"""embed, score, impute, reconstruct and sample."""
+
+from typing import Any
+
+
+def register(commands: Any) -> None: ...

@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from pathlib import Path
+from typing import Any
 
 from vae_tf.schema import Images
 
@@ -13,24 +14,37 @@ from ..run import Run
 from . import Outcome
 
 FIGURES = {
-    "test_nll": ("test NLL", "{test_nll:.2f} nats per example, from {importance_samples} importance samples"),
+    "test_nll": (
+        "test NLL",
+        "{test_nll:.2f} nats per example, from {importance_samples} importance samples",
+    ),
     "test_bits_per_dim": ("", "{test_bits_per_dim:.3f} bits per dimension"),
-    "test_elbo": ("test ELBO", "{test_elbo:.2f} = reconstruction {test_reconstruction:.2f} - KL {test_kl:.2f}"),
+    "test_elbo": (
+        "test ELBO",
+        "{test_elbo:.2f} = reconstruction {test_reconstruction:.2f} - KL {test_kl:.2f}",
+    ),
     "test_posterior_gap": ("posterior gap", "{test_posterior_gap:.2f} nats between NLL and -ELBO"),
     "active_units": ("active units", "{active_units} of {latent_size}"),
     "test_psnr": ("PSNR", "{test_psnr:.1f} dB; the mean image gives {mean_image_psnr:.1f}"),
     "probe_accuracy": ("linear probe", "{probe_accuracy:.1%} of labels right"),
     "mig": ("MIG", "{mig:.3f}"),
-    "shape_error": ("synthetic rows", "shape error {shape_error:.1%}, trend error {trend_error:.1%}"),
+    "shape_error": (
+        "synthetic rows",
+        "shape error {shape_error:.1%}, trend error {trend_error:.1%}",
+    ),
     "detector_auc": ("", "detector AUC {detector_auc:.2f} (0.5 is ideal)"),
-    "synthetic_copies": ("", "{synthetic_copies:.1%} copy a training row, as {held_out_copies:.1%} of unseen real rows do"),
+    "synthetic_copies": (
+        "",
+        "{synthetic_copies:.1%} copy a training row, "
+        "as {held_out_copies:.1%} of unseen real rows do",
+    ),
     "false_alarm_rate": ("anomaly flag", "set for {false_alarm_rate:.2%} false alarms"),
 }
 
 
 def outcome_of(run: Run) -> Outcome:
     results = run.results
-    fields = {
+    fields: dict[str, Any] = {
         "run_id": run.id,
         "name": run.name,
         "export": str(run.export),
@@ -38,7 +52,9 @@ def outcome_of(run: Run) -> Outcome:
         "pictures": str(run.stage_folder("evaluate")),
         "metrics": run.metrics,
         "seconds": {stage: result["seconds"] for stage, result in results.items()},
-        "verdict": [finding for result in results.values() for finding in result.get("verdict", [])],
+        "verdict": [
+            finding for result in results.values() for finding in result.get("verdict", [])
+        ],
     }
     return Outcome(fields, _text(run, fields["seconds"], fields["verdict"]))
 
@@ -48,14 +64,29 @@ def _text(run: Run, seconds: dict[str, float], findings: list[str]) -> str:
     values = metrics | {"latent_size": model.latent_size}
     rows = [
         ("data", _data(run)),
-        ("model", f"{model.network}, {model.posterior} posterior, {model.prior} prior, {model.likelihood} likelihood"),
-        ("training", f"{metrics['steps']:,} steps ({metrics['epochs']:.1f} epochs), {metrics['parameters']:,} parameters"),
-        *((label, line.format(**values)) for key, (label, line) in FIGURES.items() if key in values),
+        (
+            "model",
+            f"{model.network}, {model.posterior} posterior, {model.prior} prior, "
+            f"{model.likelihood} likelihood",
+        ),
+        (
+            "training",
+            f"{metrics['steps']:,} steps ({metrics['epochs']:.1f} epochs), "
+            f"{metrics['parameters']:,} parameters",
+        ),
+        *(
+            (label, line.format(**values))
+            for key, (label, line) in FIGURES.items()
+            if key in values
+        ),
         ("seconds", ", ".join(f"{stage} {spent:.0f}" for stage, spent in seconds.items())),
         ("pictures", _short(run.stage_folder("evaluate"))),
         ("export", _short(run.export)),
     ]
-    lines = [f"\nRun {run.name} ({run.id[:8]}) is done.\n", *(f"  {label:<16}{text}" for label, text in rows)]
+    lines = [
+        f"\nRun {run.name} ({run.id[:8]}) is done.\n",
+        *(f"  {label:<16}{text}" for label, text in rows),
+    ]
     lines += [f"\n{textwrap.fill(finding, 96)}" for finding in findings]
     return "\n".join([*lines, "\nNext:", *(f"  {command}" for command in _next_commands(run))])
 
@@ -65,12 +96,19 @@ def _data(run: Run) -> str:
     schema, rows = dataset.schema, f"{run.config.data.source}, {dataset.size('train'):,} training"
     if isinstance(schema, Images):
         return f"{rows} images of {' x '.join(map(str, schema.shape))}"
-    left_out = [f"{column.name} ({column.kind})" for column in schema.columns if not column.is_modelled]
-    return f"{rows} rows of {len(schema.modelled)} columns" + f"; left out: {', '.join(left_out)}" * bool(left_out)
+    left_out = [
+        f"{column.name} ({column.kind})" for column in schema.columns if not column.is_modelled
+    ]
+    return (
+        f"{rows} rows of {len(schema.modelled)} columns"
+        + f"; left out: {', '.join(left_out)}" * bool(left_out)
+    )
 
 
 def _next_commands(run: Run) -> list[str]:
-    program = "vae-tf" if shutil.which("vae-tf") else _short(Path(sys.executable).with_name("vae-tf"))
+    program = (
+        "vae-tf" if shutil.which("vae-tf") else _short(Path(sys.executable).with_name("vae-tf"))
+    )
     store = _short(run.store)
     option = "" if store == "mlruns" else f" --store {shlex.quote(store)}"
     samples = "samples" if isinstance(run.dataset.schema, Images) else "samples.csv"

@@ -25,7 +25,9 @@ SETTING_OF = {
 
 
 def register(commands: Any) -> None:
-    add_training_options(add_command(commands, "train", "ingest, train, evaluate and export", train))
+    add_training_options(
+        add_command(commands, "train", "ingest, train, evaluate and export", train)
+    )
     add_data_options(add_command(commands, "ingest", "show what is understood of the data", ingest))
     for name, summary in (
         ("evaluate", "evaluate a run again"),
@@ -37,12 +39,20 @@ def register(commands: Any) -> None:
         parser.set_defaults(stage=name, set=[])
         if name != "resume":
             example = {"evaluate": "evaluate.samples=5000", "export": "score.false_alarm_rate=0.05"}
-            parser.add_argument("--set", action="append", metavar="KEY=VALUE", help=f"like {example[name]}")
+            parser.add_argument(
+                "--set", action="append", metavar="KEY=VALUE", help=f"like {example[name]}"
+            )
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", nargs="?", metavar="DATA", help="a table, an array file, a folder of images or of IDX files, a TFDS name, or mnist-5k (the default)")
+    add(
+        "data",
+        nargs="?",
+        metavar="DATA",
+        help="a table, an array file, a folder of images or of IDX files, "
+        "a TFDS name, or mnist-5k (the default)",
+    )
     add("--test", metavar="DATA", help="test data, in place of a split of DATA")
     add("--label", metavar="COL", help="a column that colours pictures and is not modelled")
     add("--id", metavar="COL", help="the column that names each row")
@@ -67,7 +77,9 @@ def config_from(arguments: argparse.Namespace, **more: Any) -> "Config":
 
     options = {key: vars(arguments).get(option) for option, key in SETTING_OF.items()}
     given = {key: value for key, value in options.items() if value is not None}
-    return config.load(arguments.preset, arguments.config, config.parse_overrides(arguments.set) | given | more)
+    return config.load(
+        arguments.preset, arguments.config, config.parse_overrides(arguments.set) | given | more
+    )
 
 
 def train(arguments: argparse.Namespace) -> Outcome:

@@ -25,7 +25,9 @@ def learning_curves(history: list[dict[str, float]], kept_step: int, folder: Pat
             axes.axvline(kept_step, color="black", linestyle=":", linewidth=1, label="kept")
             settled = shown.iloc[len(shown) // 8 :].to_numpy()
             margin = 0.25 * np.ptp(settled) + 1e-3
-            axes.set(title=title, xlabel="step", ylim=(settled.min() - margin, settled.max() + margin))
+            axes.set(
+                title=title, xlabel="step", ylim=(settled.min() - margin, settled.max() + margin)
+            )
         figure.axes[0].set_ylabel("nats per example")
         figure.axes[0].legend()
 
@@ -41,7 +43,9 @@ def kl_per_dimension(kl: np.ndarray, folder: Path) -> None:
         axes.set(title="KL per latent dimension", xlabel="latent, most used first", ylabel="nats")
 
 
-def latent_map(z: np.ndarray, labels: np.ndarray | None, name: str | None, folder: Path) -> np.ndarray:
+def latent_map(
+    z: np.ndarray, labels: np.ndarray | None, name: str | None, folder: Path
+) -> np.ndarray:
     """Draws the embedding in a plane, and returns the points."""
     points, axis_names = _in_a_plane(z)
     with canvas(folder / "latent_map.png", 6.5, 5.2) as figure:
@@ -59,8 +63,10 @@ def latent_map(z: np.ndarray, labels: np.ndarray | None, name: str | None, folde
         if shown:
             entries = [shortened(label) for label in shown]
             title, scale = shortened(name), (30 / size) ** 0.5
-            figure.legend(dots, entries, title=title, loc="outside right", markerscale=scale)
-        axes.set(title="Test examples in the latent space", xlabel=axis_names[0], ylabel=axis_names[1])
+            figure.legend(dots, entries, title=title, loc="outside right upper", markerscale=scale)
+        axes.set(
+            title="Test examples in the latent space", xlabel=axis_names[0], ylabel=axis_names[1]
+        )
     return points
 
 
@@ -69,4 +75,7 @@ def _in_a_plane(z: np.ndarray) -> tuple[np.ndarray, tuple[str, str]]:
         return np.pad(z, [(0, 0), (0, 2 - z.shape[1])]), ("z0", "z1" if z.shape[1] == 2 else "")
     centred = z - z.mean(axis=0)
     _, directions = np.linalg.eigh(centred.T @ centred)
-    return centred @ directions[:, :-3:-1], ("first principal component", "second principal component")
+    return centred @ directions[:, :-3:-1], (
+        "first principal component",
+        "second principal component",
+    )

@@ -19,7 +19,10 @@ def draw_all(model: VAE, test: Examples, z: np.ndarray, kl: np.ndarray, folder: 
     def decoded(points: np.ndarray, condition: np.ndarray) -> np.ndarray:
         """`points` is `[rows, columns, latent]`, with one condition for each row."""
         flat = Examples(points.reshape(-1, z.shape[1]), np.repeat(condition, points.shape[1]))
-        parts = [model.likelihood.mean(model.decode(*part)) for part in flat.chunks(rows_per_batch(model))]
+        parts = [
+            model.likelihood.mean(model.decode(*part))
+            for part in flat.chunks(rows_per_batch(model))
+        ]
         return np.concatenate(parts).reshape(*points.shape[:2], *shape)
 
     def cycled(count: int, start: int = 0) -> np.ndarray:
@@ -43,7 +46,9 @@ def draw_all(model: VAE, test: Examples, z: np.ndarray, kl: np.ndarray, folder: 
     busiest = np.argsort(-kl)[:down]
     walks = np.tile(z[0], (len(busiest), across, 1))
     for row, latent in enumerate(busiest):
-        walks[row, :, latent] = z[:, latent].mean() + z[:, latent].std() * np.linspace(-3, 3, across)
+        walks[row, :, latent] = z[:, latent].mean() + z[:, latent].std() * np.linspace(
+            -3, 3, across
+        )
     title = f"One latent moved in each row: {', '.join(f'z{latent}' for latent in busiest)}"
     _sheet(decoded(walks, test.condition[[0] * len(walks)]), title, folder / "traversals.png")
 

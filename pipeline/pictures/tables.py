@@ -16,7 +16,9 @@ MOST_COLUMNS, MOST_CATEGORIES, ACROSS = 24, 8, 4
 
 
 def draw_all(real: pd.DataFrame, synthetic: pd.DataFrame, table: Table, folder: Path) -> None:
-    varying = [column for column in table.modelled if column.kind != "constant"] or [*table.modelled]
+    varying = [column for column in table.modelled if column.kind != "constant"] or [
+        *table.modelled
+    ]
     columns = varying[:MOST_COLUMNS]
     part = f" (the first {len(columns)} of {len(varying)} columns)" * (len(columns) < len(varying))
     down = math.ceil(len(columns) / ACROSS)
@@ -28,9 +30,13 @@ def draw_all(real: pd.DataFrame, synthetic: pd.DataFrame, table: Table, folder: 
             compare(axes, real[column.name], synthetic[column.name], column)
 
     with canvas(folder / "correlations.png", 11, 5.4) as figure:
-        figure.suptitle(f"Correlation of numbers, and Cramér's V where a column is categorical{part}")
+        figure.suptitle(
+            f"Correlation of numbers, and Cramér's V where a column is categorical{part}"
+        )
         panels, names = figure.subplots(1, 2, sharey=True), [shortened(c.name, 18) for c in columns]
-        for axes, title, frame in zip(panels, ("Training", "Synthetic"), (real, synthetic), strict=True):
+        for axes, title, frame in zip(
+            panels, ("Training", "Synthetic"), (real, synthetic), strict=True
+        ):
             image = axes.imshow(association(frame, columns), cmap="RdBu_r", vmin=-1, vmax=1)
             axes.set_xticks(range(len(names)), names, rotation=90)
             axes.set_yticks(range(len(names)), names)
@@ -49,7 +55,9 @@ def _histograms(axes: Axes, real: pd.Series, synthetic: pd.Series, column: Colum
     places = pd.to_datetime(edges, unit="s") if column.kind == "date" else edges
     for values, color, filled in ((real, REAL, True), (synthetic, MODEL, False)):
         shares = np.histogram(values, edges)[0] / max(1, len(values))
-        axes.stairs(shares, places, color=color, fill=filled, alpha=0.5 if filled else 1, linewidth=1.3)
+        axes.stairs(
+            shares, places, color=color, fill=filled, alpha=0.5 if filled else 1, linewidth=1.3
+        )
     axes.set_yticks([])
     if column.kind == "date":
         ends = places[[0, -1]]
@@ -58,9 +66,13 @@ def _histograms(axes: Axes, real: pd.Series, synthetic: pd.Series, column: Colum
 
 def _bars(axes: Axes, real: pd.Series, synthetic: pd.Series, column: Column) -> None:
     # Stored categories only: rare values stay out of pictures too.
-    commonest = [column.categories[index] for index in np.argsort(column.shares)[::-1][:MOST_CATEGORIES]]
+    commonest = [
+        column.categories[index] for index in np.argsort(column.shares)[::-1][:MOST_CATEGORIES]
+    ]
     places = np.arange(len(commonest))
     for values, color, shift in ((real, REAL, -0.2), (synthetic, MODEL, 0.2)):
-        axes.barh(places + shift, [(values == value).mean() for value in commonest], 0.4, color=color)
+        axes.barh(
+            places + shift, [(values == value).mean() for value in commonest], 0.4, color=color
+        )
     axes.set_yticks(places, [shortened(value, 14) for value in commonest], fontsize=7)
     axes.invert_yaxis()

@@ -16,7 +16,7 @@ from vae_tf.model import ADAPT_VALUES
 from ..config import Config
 from ..dataset import Dataset
 from ..examples import examples_of
-from .loop import optimizer_for
+from .optimizers import optimizer_for
 
 
 def build(config: Config, dataset: Dataset) -> VAE:

@@ -1,42 +1,15 @@
 """Many calls of `VAE.learn` inside one compiled function."""
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from vae_tf import VAE
 from vae_tf.model import FIGURES
 
-from ..config import TrainConfig
 from ..examples import Examples
 
 # A call runs at most this many steps and holds at most this many values.
 MAX_STEPS, MAX_VALUES = 50, 2**24
-
-
-def optimizer_for(train: TrainConfig) -> keras.Optimizer:
-    options = {"learning_rate": train.learning_rate, "global_clipnorm": train.clip_norm or None}
-    match train.optimizer:
-        case "adam":
-            return keras.optimizers.Adam(**options)
-        case "adagrad":
-            return keras.optimizers.Adagrad(**options)
-        case "sgd":
-            # Keras sums gradients; scaling the rate makes that the running mean, as for the loss.
-            return keras.optimizers.SGD(momentum=train.loss_momentum, **options)
-    optimizer = keras.optimizers.AdamW(beta_2=0.99, weight_decay=train.weight_decay, **options)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "logits", "loc", "scale", "pseudo"])
-    return optimizer
-
-
-def learning_rates(train: TrainConfig, steps: np.ndarray, total: int | None) -> np.ndarray:
-    """A linear rise, a plateau, then a linear fall to zero at `total`, once that is known."""
-    factor = np.minimum(1, (steps + 1) / max(1, train.warmup_steps))
-    if total and train.decay_share:
-        factor *= np.minimum(1, (total - steps) / (train.decay_share * total))
-    if train.optimizer == "sgd":
-        factor *= 1 - train.loss_momentum
-    return (train.learning_rate * factor).astype(np.float32)
 
 
 class Loop:

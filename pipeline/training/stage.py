@@ -21,7 +21,8 @@ from .budget import Budget
 from .building import build
 from .checkpoints import Progress
 from .feed import Feed
-from .loop import Loop, learning_rates
+from .loop import Loop
+from .optimizers import learning_rates
 
 # Validation reads at most about this many values, so that it stays a small share of training.
 VALIDATION_VALUES = 2**23
@@ -149,7 +150,9 @@ class Training:
 
         total = sum(sums(index, part) for index, part in enumerate(self.validation))
         means = total / sum(len(part.x) for part in self.validation)
-        return {f"validation_{name}": float(mean) for name, mean in zip(FIGURES, means, strict=True)}
+        return {
+            f"validation_{name}": float(mean) for name, mean in zip(FIGURES, means, strict=True)
+        }
 
     def _checkpoint_if_due(self) -> None:
         if time.monotonic() - self.saved_at >= self.config.checkpoint_seconds:

@@ -65,7 +65,10 @@ def _group(indices: np.ndarray, columns: list[Column], most_bins: int) -> Group:
     cells = [_cells(column) for column in columns]
     bins = [_merge(part, most_bins if is_numeric else len(part.share)) for part in cells]
     stacked = Bins(*_padded(bins))
-    last = np.arange(stacked.share.shape[1]) == np.array([len(part.share) - 1 for part in bins])[:, None]
+    last = (
+        np.arange(stacked.share.shape[1])
+        == np.array([len(part.share) - 1 for part in bins])[:, None]
+    )
     stacked.edge[last | (stacked.share == 0)] = np.inf
     return Group(indices, is_numeric, stacked, Cells(*_padded(cells)), last & (not is_numeric))
 
@@ -85,7 +88,9 @@ def _cells(column: Column) -> Cells:
     marginal: Marginal | None = column.marginal
     if marginal is None:
         codes = np.arange(len(column.shares) + 1.0)
-        return Cells(codes, codes, np.append(column.shares, max(1 - sum(column.shares), UNSEEN_SHARE)))
+        return Cells(
+            codes, codes, np.append(column.shares, max(1 - sum(column.shares), UNSEEN_SHARE))
+        )
     low, high = (marginal.standardise(np.array(side)) for side in (marginal.lows, marginal.highs))
     return Cells(low, high, np.array(marginal.shares))
 
@@ -119,7 +124,11 @@ def _bin_starts(shares: np.ndarray, most_bins: int) -> np.ndarray:
     starts, filled, left = [0], 0.0, weights.sum()
     for index, weight in enumerate(weights):
         target = left / (most_bins - len(starts) + 1)
-        if filled and len(starts) < most_bins and (filled + weight / 2 > target or weight > 0.9 * target):
+        if (
+            filled
+            and len(starts) < most_bins
+            and (filled + weight / 2 > target or weight > 0.9 * target)
+        ):
             starts.append(index)
             left, filled = left - filled, 0.0
         filled += weight

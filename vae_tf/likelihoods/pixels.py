@@ -9,7 +9,7 @@ import tensorflow_probability as tfp
 
 from vae_tf.likelihoods.base import Likelihood
 from vae_tf.schema import Images, Schema
-from vae_tf.seeds import Seed, uniform
+from vae_tf.seeds import Seed, for_own_rows, uniform
 from vae_tf.spec import ModelSpec
 
 tfd = tfp.distributions
@@ -43,7 +43,9 @@ class Bernoulli(Elementwise):
     """A grey pixel is the chance of white, drawn afresh each time it is seen."""
 
     def observe(self, x: tf.Tensor, seed: Seed | None) -> tf.Tensor:
-        threshold = 0.5 if seed is None else uniform(tf.shape(x), seed)
+        threshold = 0.5
+        if seed is not None:
+            threshold = for_own_rows(lambda rows: uniform([rows, self.size], seed), tf.shape(x)[0])
         return tf.where(tf.math.is_nan(x), x, tf.cast(x > threshold, tf.float32))
 
     def _log_prob(self, features: tf.Tensor, x: tf.Tensor) -> tf.Tensor:

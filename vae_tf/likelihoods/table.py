@@ -88,7 +88,9 @@ class Mixed(Likelihood):
         """The value of each cell at `levels` `[batch, columns]`; uniform levels give a sample."""
         return self._join(
             [
-                _quantile(_without_pooled(chance, group), tf.gather(levels, group.columns, axis=-1), group)
+                _quantile(
+                    _without_pooled(chance, group), tf.gather(levels, group.columns, axis=-1), group
+                )
                 for group, chance in zip(self.groups(), chances, strict=True)
             ]
         )
@@ -103,7 +105,9 @@ class Mixed(Likelihood):
         if self.gap_bias is None:
             return tf.zeros(shape, tf.bool)
         to_columns = np.eye(len(self.column_order), dtype=np.float32)[self.gappy]
-        return uniform(shape, substream(seed, 1)) < tf.sigmoid(self._gap_logits(features)) @ to_columns
+        return (
+            uniform(shape, substream(seed, 1)) < tf.sigmoid(self._gap_logits(features)) @ to_columns
+        )
 
     def _feature_sizes(self, group: Group) -> tuple[int, int]:
         columns, bins = group.shape
@@ -174,7 +178,9 @@ def _quantile(chance: tf.Tensor, levels: tf.Tensor, group: Group) -> tf.Tensor:
     last = np.count_nonzero(cells.share, axis=-1)[:, None].astype(np.int32) - 1
     index = tf.minimum(tf.searchsorted(cell_ends, marginal_levels), last)
     low, high, share, end = (tf.gather(part, index, batch_dims=1) for part in (*cells, cell_ends))
-    return tf.transpose(low + (high - low) * tf.clip_by_value(1 - (end - marginal_levels) / share, 0, 1))
+    return tf.transpose(
+        low + (high - low) * tf.clip_by_value(1 - (end - marginal_levels) / share, 0, 1)
+    )
 
 
 class TableInputs(layers.Layer):

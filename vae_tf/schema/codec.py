@@ -33,7 +33,9 @@ class Codec:
         if self.measured:
             center, spread = self._marginals("center"), self._marginals("spread")
             standard = (_pick(numbers, self.numeric, self.measured) - center) / spread
-            parts.append(tf.where(tf.abs(standard) > FARTHEST, tf.sign(standard) * FARTHEST, standard))
+            parts.append(
+                tf.where(tf.abs(standard) > FARTHEST, tf.sign(standard) * FARTHEST, standard)
+            )
         if self.coded:
             parts.append(self._code_numbers(_pick(numbers, self.numeric, self.coded)))
         if self.textual:
@@ -93,7 +95,10 @@ class Codec:
         has_grid = [marginal.decimals is not None for marginal in marginals]
         raw = tf.where(has_grid, tf.round(raw * up / down) * down / up, raw)
         # float32 cannot carry a spike's exact value, so it is put back.
-        spikes = [[low for low, high in zip(m.lows, m.highs, strict=True) if low == high] for m in marginals]
+        spikes = [
+            [low for low, high in zip(m.lows, m.highs, strict=True) if low == high]
+            for m in marginals
+        ]
         exact = _ragged(spikes, np.inf)
         coarse = np.float32([m.standardise(row) for m, row in zip(marginals, exact, strict=True)])
         given = tf.transpose(standard)
@@ -103,7 +108,9 @@ class Codec:
         return tf.where(is_spike, tf.transpose(tf.gather(exact, places, batch_dims=1)), raw) + 0.0
 
 
-def _pick(matrix: tf.Tensor, columns: list[Column] | tuple, wanted: list[Column] | tuple) -> tf.Tensor:
+def _pick(
+    matrix: tf.Tensor, columns: list[Column] | tuple, wanted: list[Column] | tuple
+) -> tf.Tensor:
     place = {column.name: index for index, column in enumerate(columns)}
     return tf.gather(matrix, np.array([place[column.name] for column in wanted], np.int32), axis=1)
 
@@ -129,7 +136,9 @@ def _traced(table: Table) -> tuple[tf.types.experimental.PolymorphicFunction, ..
     codec = Codec(table)
     raw = [tf.TensorSpec([None, None], dtype) for dtype in (tf.float64, tf.string)]
     values = [tf.TensorSpec([None, None], tf.float32)]
-    return tf.function(codec.to_model, raw, autograph=False), tf.function(codec.to_raw, values, autograph=False)
+    return tf.function(codec.to_model, raw, autograph=False), tf.function(
+        codec.to_raw, values, autograph=False
+    )
 
 
 def frame_to_model(frame: pd.DataFrame, table: Table) -> np.ndarray:
@@ -140,7 +149,9 @@ def model_to_frame(values: np.ndarray, table: Table) -> pd.DataFrame:
     numbers, texts = (iter(part.numpy().T) for part in _traced(table)[1](values))
     return pd.DataFrame(
         {
-            column.name: next(numbers) if column.numeric else pd.Series(next(texts)).str.decode("utf-8")
+            column.name: next(numbers)
+            if column.numeric
+            else pd.Series(next(texts)).str.decode("utf-8")
             for column in table.modelled
         }
     )

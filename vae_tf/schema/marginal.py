@@ -38,7 +38,9 @@ class Marginal(Settings):
         means = np.where(is_spike, values[starts], np.add.reduceat(values, starts) / counts)
         # Every border is a mean of several rows, or a value that several rows share.
         between = np.where(
-            is_spike[:-1], means[:-1], np.where(is_spike[1:], means[1:], (means[:-1] + means[1:]) / 2)
+            is_spike[:-1],
+            means[:-1],
+            np.where(is_spike[1:], means[1:], (means[:-1] + means[1:]) / 2),
         )
         lowest = min(values[:MIN_COUNT].mean(), means[0])
         highest = max(values[-MIN_COUNT:].mean(), means[-1])
@@ -69,7 +71,9 @@ def _cut_into_cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             for cut in wanted[(wanted > gap_start) & (wanted <= gap_end - MIN_COUNT)]:
                 if cut - starts[-1] >= MIN_COUNT:
                     starts.append(cut)
-    cells = np.union1d(starts, spike_starts).astype(int) if starts or spikes.any() else np.array([0])
+    cells = (
+        np.union1d(starts, spike_starts).astype(int) if starts or spikes.any() else np.array([0])
+    )
     return cells, np.isin(cells, spike_starts)
 
 

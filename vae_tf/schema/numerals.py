@@ -8,6 +8,8 @@ from vae_tf.schema.description import Spelling
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{decimal}]\d*)?$"
+# (12.50) and 12.50-
+_ACCOUNTING_NEGATIVE = r"^(?:\(([\d.,' ]+)\)|([\d.,' ]+)-)$"
 _PROBED_CELLS = 200
 _SPACE_GROUPS = " '\N{RIGHT SINGLE QUOTATION MARK}"
 
@@ -41,13 +43,15 @@ def parse_plain(text: pa.Array, spelling: Spelling) -> np.ndarray | None:
 
 
 def bare(text: pa.Array, spelling: Spelling) -> pa.Array:
-    """Without the column's sign, and with ASCII for full-width digits and typographic minuses."""
+    """Without the column's sign, with ASCII digits, and with a leading minus for negatives."""
     for sign in (spelling.prefix.strip(), spelling.suffix.strip()):
         if sign:
             text = pc.utf8_trim_whitespace(pc.replace_substring(text, sign, ""))
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        return text
-    return pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
+    if pc.any(pc.or_(pc.ends_with(text, ")"), pc.ends_with(text, "-"))).as_py():
+        text = pc.replace_substring_regex(text, _ACCOUNTING_NEGATIVE, r"-\1\2")
+    return text
 
 
 def spell(value: float, decimals: int | None, spelling: Spelling) -> str:

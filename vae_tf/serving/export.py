@@ -17,7 +17,9 @@ BATCH_VALUES = 2**19
 def export(model: VAE, scorer: Scorer, folder: Path, condition_name: str | None = None) -> None:
     signatures = Signatures(model, scorer)
     traced = {
-        name: tf.function(lambda inputs, run=function: run(inputs), autograph=False).get_concrete_function(
+        name: tf.function(
+            lambda inputs, run=function: run(inputs), autograph=False
+        ).get_concrete_function(
             {key: tf.TensorSpec(shape, dtype, key) for key, (shape, dtype) in specs.items()}
         )
         for name, (function, specs) in signatures.all().items()

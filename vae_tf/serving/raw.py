@@ -60,7 +60,9 @@ class RawExamples:
         filled = self.to_raw(tf.where(tf.math.is_nan(x), values, x))
         if isinstance(self.schema, Images):
             return filled
-        return {name: tf.where(_is_gap(inputs[name]), filled[name], inputs[name]) for name in filled}
+        return {
+            name: tf.where(_is_gap(inputs[name]), filled[name], inputs[name]) for name in filled
+        }
 
     def _shaped(self, values: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(values, [None, *self.schema.shape])

@@ -21,7 +21,8 @@ def check_rate(false_alarm_rate: float, calibration_rows: int) -> None:
         raise InputError(
             f"a false-alarm rate of {false_alarm_rate:g} needs "
             f"{math.ceil(1 / false_alarm_rate) - 1:,} held-out rows, and this model has "
-            f"{calibration_rows:,}; ask for {math.ceil(lowest_rate(calibration_rows) * 1e4) / 1e4:g} "
+            f"{calibration_rows:,}; "
+            f"ask for {math.ceil(lowest_rate(calibration_rows) * 1e4) / 1e4:g} "
             "or more, or train with a larger data.calibration_share"
         )
 
@@ -31,7 +32,9 @@ def reasons(
 ) -> dict[str, np.ndarray]:
     """The columns that contribute most to each row's score, and what was expected in them."""
     names = np.array([column.name for column in table.modelled], object)
-    spelled = np.stack([cells.spell(expected[c.name], c).to_numpy(object) for c in table.modelled], 1)
+    spelled = np.stack(
+        [cells.spell(expected[c.name], c).to_numpy(object) for c in table.modelled], 1
+    )
     explanation = {}
     for rank, picks in enumerate(np.argsort(-contributions, axis=1, kind="stable").T[:count], 1):
         explanation[f"reason_{rank}"] = names[picks]

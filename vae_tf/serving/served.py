@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from vae_tf.serving.results import check_rate, filled_like, reasons
 
 Arrays = dict[str, np.ndarray]
 # A DataFrame, an array, or for images a list of paths or encoded files.
-Data = pd.DataFrame | np.ndarray | Sequence
+Data: TypeAlias = pd.DataFrame | np.ndarray | Sequence
 SAMPLES_PER_CALL = 16
 
 
@@ -58,7 +58,9 @@ class Served:
             check_rate(false_alarm_rate, self.manifest.calibration_rows)
         explains = explain > 0 and isinstance(self.schema, Table)
         outputs = self.call("explain" if explains else "score", self.inputs(data, condition))
-        scores = {name: outputs[name] for name in ("score", "is_anomaly", "p_value", "log_likelihood")}
+        scores = {
+            name: outputs[name] for name in ("score", "is_anomaly", "p_value", "log_likelihood")
+        }
         if false_alarm_rate is not None:
             scores["is_anomaly"] = scores["p_value"] <= false_alarm_rate
         if explains:
@@ -73,8 +75,9 @@ class Served:
 
     def reconstruct(self, data: Data, condition: Any = None) -> pd.DataFrame | np.ndarray:
         examples = self._examples(self.call("reconstruct", self.inputs(data, condition)))
-        is_frame = isinstance(data, pd.DataFrame) and isinstance(examples, pd.DataFrame)
-        return examples.set_axis(data.index) if is_frame else examples
+        if isinstance(data, pd.DataFrame) and isinstance(examples, pd.DataFrame):
+            return examples.set_axis(data.index)
+        return examples
 
     def impute(
         self, data: Data, condition: Any = None, *, mask: np.ndarray | None = None
@@ -142,7 +145,10 @@ class Served:
             raise InputError("the input has no rows")
         parts = []
         for start in range(0, _rows(inputs), self.manifest.batch_rows):
-            batch = {name: part[start : start + self.manifest.batch_rows] for name, part in inputs.items()}
+            batch = {
+                name: part[start : start + self.manifest.batch_rows]
+                for name, part in inputs.items()
+            }
             if scalars.get("seed"):
                 scalars["seed"] = _seeds(scalars["seed"]).integers(1, 2**31, dtype=np.int32)
             parts.append(self._run(signature, batch | scalars))
@@ -151,9 +157,13 @@ class Served:
     def call_on_gaps(self, signature: str, inputs: Arrays, **scalars: Any) -> Arrays:
         """As `call` for the imputing signatures, sparing them the rows that are complete."""
         names = [name for name in inputs if name != "condition"]
-        gappy = np.any([_is_gap(inputs[name]).reshape(_rows(inputs), -1).any(1) for name in names], 0)
+        gappy = np.any(
+            [_is_gap(inputs[name]).reshape(_rows(inputs), -1).any(1) for name in names], 0
+        )
         gappy[0] = True
-        outputs = self.call(signature, {name: part[gappy] for name, part in inputs.items()}, **scalars)
+        outputs = self.call(
+            signature, {name: part[gappy] for name, part in inputs.items()}, **scalars
+        )
         for name, filled in outputs.items():
             outputs[name] = inputs[name.rpartition("__")[2]].copy()
             outputs[name][gappy] = filled
@@ -164,7 +174,9 @@ class Served:
             raise InputError("intervals and multiple imputations need a model of a table")
         if not 0 < level < 1:
             raise InputError(f"an interval's level lies between 0 and 1, like 0.9; not {level}")
-        return self.call_on_gaps("impute_draw", inputs, level=np.float32(level), seed=np.int32(seed))
+        return self.call_on_gaps(
+            "impute_draw", inputs, level=np.float32(level), seed=np.int32(seed)
+        )
 
     def sample_in_parts(self, n: int, seed: int, given: Mapping[str, Any], gaps: bool) -> Any:
         """Yields the outputs of one `sample` call after another."""
@@ -179,7 +191,9 @@ class Served:
             request = {"n": np.int32(rows), "seed": random.integers(2**31, dtype=np.int32)}
             labels = random.choice(classes, rows) if classes and label is None else label
             condition = self._condition(labels, rows)
-            outputs = self._run("sample_given" if given else "sample", condition | template | request)
+            outputs = self._run(
+                "sample_given" if given else "sample", condition | template | request
+            )
             if not gaps and "impute_draw" in self.saved_model.signatures:
                 filled = self.draw_gaps(outputs | condition, 0.5, int(random.integers(1, 2**31)))
                 outputs = {name: filled[name] for name in outputs}
@@ -247,7 +261,9 @@ class Served:
                 f"of this model; those are: {cells.quoted(usable)}"
             )
         if self.manifest.classes and label is None:
-            raise InputError(f"this model is conditional: give {self.manifest.condition_name!r} too")
+            raise InputError(
+                f"this model is conditional: give {self.manifest.condition_name!r} too"
+            )
         row = pd.DataFrame([{column.name: given.get(column.name) for column in columns}])
         template = self.inputs(row, label)
         for name, value in self.frame(template).iloc[0][list(given)].items():

@@ -38,7 +38,7 @@ class Signatures:
         seed: Specs = {"seed": ([], tf.int32)}
         request: Specs = {"n": ([], tf.int32)} | seed | condition
         mask: Specs = {"mask": (example["x"][0], tf.bool)} if isinstance(schema, Images) else {}
-        signatures = {
+        signatures: dict[str, tuple[Callable[[Inputs], Tensors], Specs]] = {
             "encode": (self.encode, example),
             "decode": (self.decode, z | condition),
             "reconstruct": (self.reconstruct, example),
@@ -76,7 +76,9 @@ class Signatures:
         """`score`'s outputs, each pixel's or column's part in it, and what was expected there."""
         scores = self._score(*self._example(inputs))._asdict()
         expected = _prefixed("expected", self.raw.to_raw(scores.pop("expected")))
-        scores["contributions"] = tf.reshape(scores["contributions"], [-1, *self.model.schema.shape])
+        scores["contributions"] = tf.reshape(
+            scores["contributions"], [-1, *self.model.schema.shape]
+        )
         return scores | expected
 
     def impute(self, inputs: Inputs) -> Tensors:
@@ -85,7 +87,7 @@ class Signatures:
         return self.raw.fill(inputs, x, imputation.best_guess(self.model, belief))
 
     def impute_draw(self, inputs: Inputs) -> Tensors:
-        """A random completion, and the central interval that holds `level` of each gap's chances."""
+        """A random completion, and the central interval with `level` of each gap's chances."""
         x, condition = self._example(inputs)
         belief, level = self._infer(x, condition, inputs["seed"]), inputs["level"]
         outputs = self.raw.fill(inputs, x, belief.completion)
@@ -102,7 +104,9 @@ class Signatures:
         """Takes one row, whose filled cells every sampled row then has."""
         n, seed = self._request(inputs)
         given, condition = self._example(inputs)
-        return self.raw.to_raw(synthesis.sample_given(self.model, n, seed, given[:1], condition[:1]))
+        return self.raw.to_raw(
+            synthesis.sample_given(self.model, n, seed, given[:1], condition[:1])
+        )
 
     def log_prior(self, inputs: Inputs) -> Tensors:
         return {"log_prob": self.model.prior().log_prob(inputs["z"])}
