@@ -8,13 +8,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from keras import layers
+from tensorflow_probability import distributions as tfd
 
 from vae_tf.flows import Couplings
 from vae_tf.networks import projection, silu
 from vae_tf.seeds import Seed, for_own_rows, normal
 from vae_tf.spec import BOUNDED, ModelSpec
-
-tfd = tfp.distributions
 
 MIN_SCALE = 1e-4
 CONTEXT_SIZE = 64

@@ -5,15 +5,13 @@ from collections.abc import Callable
 import keras
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
 from keras import layers
+from tensorflow_probability import distributions as tfd
 
 from vae_tf.flows import Couplings, level_starts
 from vae_tf.mixture import DiagonalMixture
 from vae_tf.posteriors import Encoding, location_scale, positive
 from vae_tf.spec import ModelSpec
-
-tfd = tfp.distributions
 
 # The mixture expands its squares, so float32 would lose the density of a narrower component.
 MIN_COMPONENT_SCALE = 0.02
@@ -31,8 +29,9 @@ class Prior(layers.Layer):
             self.loc = self.add_weight(shape, keras.initializers.RandomNormal(0, 0.5), name="loc")
             self.scale = self.add_weight(shape, "zeros", name="scale")
         if spec.prior == "vamp":
-            shape = (spec.components, *input_shape)
-            self.pseudo_inputs = self.add_weight(shape, "random_normal", name="pseudo_inputs")
+            self.pseudo_inputs = self.add_weight(
+                (spec.components, *input_shape), "random_normal", name="pseudo_inputs"
+            )
         self.built = True
 
     def adapt(self, inputs: tf.Tensor) -> None:

@@ -1,10 +1,11 @@
 """Stateless random numbers, so that any step can be replayed bit for bit."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import tensorflow as tf
 
-Seed = tf.Tensor | tuple[int, int]
+Seed: TypeAlias = tf.Tensor | tuple[int, int]
 
 _MULTIPLIER = 1_664_525  # of a full-period linear congruential generator modulo 2^32
 

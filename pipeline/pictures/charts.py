@@ -48,16 +48,19 @@ def latent_map(
 ) -> np.ndarray:
     """Draws the embedding in a plane, and returns the points."""
     points, axis_names = _in_a_plane(z)
+    x, y = points.T
     with canvas(folder / "latent_map.png", 6.5, 5.2) as figure:
         axes = figure.subplots()
         size = float(np.clip(8000 / len(z), 3, 30))
         counts = pd.Series(labels if labels is not None else []).value_counts()
         shown = sorted(counts.index[:MOST_LABELS])
         rest = ~np.isin(labels, shown) if labels is not None else np.ones(len(z), bool)
-        axes.scatter(*points[rest].T, s=size, color="lightgrey" if shown else MODEL, linewidths=0)
+        axes.scatter(x[rest], y[rest], s=size, color="lightgrey" if shown else MODEL, linewidths=0)
         palette = matplotlib.colormaps["tab10" if len(shown) <= 10 else "tab20"]
         dots = [
-            axes.scatter(*points[labels == label].T, s=size, color=palette(index), linewidths=0)
+            axes.scatter(
+                x[labels == label], y[labels == label], s=size, color=palette(index), linewidths=0
+            )
             for index, label in enumerate(shown)
         ]
         if shown:

@@ -60,7 +60,7 @@ def _histograms(axes: Axes, real: pd.Series, synthetic: pd.Series, column: Colum
         )
     axes.set_yticks([])
     if column.kind == "date":
-        ends = places[[0, -1]]
+        ends = pd.to_datetime(edges[[0, -1]], unit="s")
         axes.set_xticks(ends, ends.strftime("%Y-%m-%d" if high - low > 2 * 86400 else "%H:%M"))
 
 

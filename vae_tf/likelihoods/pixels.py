@@ -5,14 +5,12 @@ from abc import abstractmethod
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
+from tensorflow_probability import distributions as tfd
 
 from vae_tf.likelihoods.base import Likelihood
 from vae_tf.schema import Images, Schema
 from vae_tf.seeds import Seed, for_own_rows, uniform
 from vae_tf.spec import ModelSpec
-
-tfd = tfp.distributions
 
 
 class Elementwise(Likelihood):

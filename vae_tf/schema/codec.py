@@ -100,7 +100,9 @@ class Codec:
             for m in marginals
         ]
         exact = _ragged(spikes, np.inf)
-        coarse = np.float32([m.standardise(row) for m, row in zip(marginals, exact, strict=True)])
+        coarse = np.array(
+            [m.standardise(row) for m, row in zip(marginals, exact, strict=True)], np.float32
+        )
         given = tf.transpose(standard)
         places = tf.minimum(tf.searchsorted(coarse, given), exact.shape[1] - 1)
         is_spike = tf.transpose(tf.gather(coarse, places, batch_dims=1) == given)

@@ -49,7 +49,7 @@ class RawExamples:
         numbers, texts = self.codec.to_raw(values)
         if not self.names:
             return {"x": tf.reshape(numbers, [-1, *self.shape])}
-        outputs = {}
+        outputs: Tensors = {}
         for kind, matrix in ((self.codec.numeric, numbers), (self.codec.textual, texts)):
             names = [self.names[column.name] for column in kind]
             outputs |= dict(zip(names, tf.unstack(matrix, len(names), axis=1), strict=True))
