@@ -16,9 +16,13 @@ from .sources.spellings import Content
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 # These also name counts and classes, so they mean an ID only where no value repeats.
 _KEY_NAME = re.compile(r"(?i)((^|[\W_])(index|idx|key|no\.?|nr\.?|number|code)|^unnamed: 0|^#)$")
-# Beyond this many values, a column that is called an ID is no category such as `store_id`.
-_MAX_ID_CATEGORIES = 100
+# Beyond this many values, a column that is called an ID is no category such as `region_id`.
+_MAX_ID_CATEGORIES = 10
 _SENTENCE_WORDS = 4
+# Chinese and Japanese have no spaces, and about two characters to a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
+# Its square, summed over the rows, is still finite.
+MAX_MAGNITUDE = 1e150
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,11 @@ class ColumnFitter:
         is_whole = not (distinct % 1).any()
         if len(filled) < MIN_COUNT:
             return self._nearly_empty(column, len(filled)), None
+        if abs(largest := max(distinct[0], distinct[-1], key=abs)) > MAX_MAGNITUDE:
+            raise InputError(
+                f"Column {name!r} holds {largest}; the limit is {MAX_MAGNITUDE:g}. If that stands "
+                "for missing, list it in data.missing; otherwise rescale the column."
+            )
         if kind is None and column.kind != "date" and self.may_leave_out and is_whole:
             reason = _id_reason(name, len(distinct), len(filled))
             span = distinct[-1] - distinct[0] + 1
@@ -58,6 +67,9 @@ class ColumnFitter:
                 reason = "a running number"
             if reason:
                 return Column(name=name, kind="id", numeric=False), reason
+            if _ID_NAME.search(name) and len(distinct) > 2 and counts.max() >= MIN_COUNT:
+                self._report_category(name)
+                kind = "categorical"
         if kind == "count" and not (is_whole and distinct[0] >= 0):
             raise InputError(
                 f"Column {name!r} has negative or fractional values, so it is no count. Set its "
@@ -93,7 +105,12 @@ class ColumnFitter:
                 f"{cells.quoted(sorted(set(respelled.values())), 3)}."
             )
             distinct, counts = self._count(values, common)
+        if kind is None and _ID_NAME.search(name):
+            self._report_category(name)
         return self._with_categories(column, distinct, counts, kind), None
+
+    def _report_category(self, name: str) -> None:
+        self.request.findings.guess(f"{name}: few values, so a category and no ID", "kinds")
 
     def _count(self, values: pa.Array, known: list[str]) -> tuple[list[str], np.ndarray]:
         """The filled cells' distinct values in rising order, and how often each occurs."""
@@ -152,7 +169,7 @@ def _id_reason(name: str, distinct: int, filled: int) -> str | None:
 def _left_out(name: str, distinct: list[str], counts: np.ndarray) -> tuple[Kind, str] | None:
     if reason := _id_reason(name, len(distinct), counts.sum()):
         return "id", reason
-    words = np.mean([len(value.split()) for value in distinct[:1000]])
+    words = np.mean([len(_WORD.findall(value[:200])) for value in distinct[:1000]])
     is_rare = counts < MIN_COUNT
     if (
         len(distinct) >= 0.95 * counts.sum()

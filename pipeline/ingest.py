@@ -50,6 +50,7 @@ def ingest(
     dataset = Dataset(folder)
     # The same content may have been ingested under another name.
     dataset.description["source"] = source.name
+    dataset.description["notes"] += source.notes
     return dataset
 
 

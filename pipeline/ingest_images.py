@@ -15,10 +15,12 @@ from .dataset import Split, pixel_file
 from .shards import ShardWriter, Written, check_room
 from .sources.base import ImageSource, Request, Shape
 
+MIN_IMAGES = 4
 DEFAULT_SIDE = 64
 # Two-tone images have this share of their pixels within a quarter of black or of white.
 TWO_TONE_SHARE = 0.85
 _TONE_SAMPLE_BYTES = 4 * 2**20
+_NEARLY_BLACK = 32
 
 
 def ingest_images(
@@ -28,6 +30,10 @@ def ingest_images(
     images = Images(shape=_choose_shape(source, request))
     spool = writer.folder / "spool"
     facts = _spool(source, images, spool)
+    if len(facts) < MIN_IMAGES:
+        raise InputError(
+            f"{source.name} has {len(facts)} image(s); training needs {MIN_IMAGES} or more."
+        )
     keys = _keys(source, facts, request, seed)
     sizes = splits.held_out_sizes(len(facts), config, splits.MAX_VALIDATION_IMAGES, test_given)
     masks = splits.Borders.find([keys], sizes, "label").assign(keys)
@@ -38,6 +44,11 @@ def ingest_images(
     spool.unlink()
     train = np.load(pixel_file(writer.folder, "train"), mmap_mode="r")
     sample = train[: max(16, _TONE_SAMPLE_BYTES // math.prod(images.shape))]
+    if sample.max() < _NEARLY_BLACK:
+        request.findings.note(
+            f"The brightest pixel is {sample.max()} of 255. If these images use only part of their "
+            "range, such as 12 of 16 bits, save them as an array and set data.white."
+        )
     is_extreme = (sample < 64) | (sample > 191)
     two_tone = images.shape[2] == 1 and bool(is_extreme.mean() >= TWO_TONE_SHARE)
     details = {"shape": list(images.shape), "two_tone": two_tone}

@@ -50,8 +50,10 @@ def ingest_table(
 
     label = source.label or config.label
     key_name = config.split_by_time or config.split_by_group
-    described = [name for name in names if name not in {label, source.factors, *config.ignore}]
-    positions, sample = sample_rows(spool, [n for n in names if n in {*described, key_name}], seed)
+    apart = {label, source.factors, *config.ignore}
+    described = [name for name in names if name not in apart]
+    sampled = [name for name in names if name not in apart or name == key_name]
+    positions, sample = sample_rows(spool, sampled, seed)
     roles = {config.id: "named as the ID"}
     if key_name not in config.kinds:
         roles.setdefault(key_name, "the splits follow it")

@@ -87,7 +87,7 @@ class Borders:
 
 def _largest(keys: Iterable[np.ndarray], most: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest distinct keys in falling order, and how many rows have each."""
-    distinct, counts = np.empty(0), np.empty(0)
+    distinct, counts = np.empty(0), np.empty(0, int)
     for block in keys:
         block = block[block >= (distinct[0] if len(distinct) == most else -np.inf)]
         distinct, where = np.unique(np.concatenate([distinct, block]), return_inverse=True)

@@ -14,7 +14,7 @@ from .parallel import in_parallel
 from .shards import check_room
 from .sources.base import Block
 
-SAMPLE_ROWS = 200_000
+SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 5_000_000
 MIN_SAMPLE_ROWS = 2_000
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from vae_tf.errors import InputError
 
-from .base import check_loadable, reading_as
-from .text_files import open_bytes
+from .base import check_loadable, check_packing, reading_as
+from .text_files import is_packed, open_bytes
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
@@ -38,14 +38,18 @@ class LazyArray:
 
         return cls(name, array.shape, array.dtype, chunks)
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
     def load(self) -> np.ndarray:
-        size = math.prod(self.shape) * self.dtype.itemsize
-        check_loadable(size, self.name, "Save it as .npy, in C order with one example per row.")
+        advice = "Save it as .npy, in C order with one example per row."
+        check_loadable(self.nbytes, self.name, advice)
         return next(self.chunks(self.shape[0]))
 
 
 def read_npy(file: Path) -> dict[str, LazyArray]:
-    return {"x": _npy(str(file), partial(open_bytes, file))}
+    return {"x": _within(file, _npy(str(file), partial(open_bytes, file)))}
 
 
 def read_npz(file: Path) -> dict[str, LazyArray]:
@@ -57,9 +61,21 @@ def read_npz(file: Path) -> dict[str, LazyArray]:
     with reading_as("an .npz archive", file), zipfile.ZipFile(file) as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]
     return {
-        member[:-4]: _npy(f"{file} ({member[:-4]})", partial(open_member, member))
+        member[:-4]: _within(file, _npy(f"{file} ({member[:-4]})", partial(open_member, member)))
         for member in members
     }
+
+
+def _within(file: Path, array: LazyArray) -> LazyArray:
+    """The array, if the file can hold what its header claims."""
+    if is_packed(file) or file.suffix.lower() == ".npz":
+        check_packing(array.nbytes, file)
+    elif array.nbytes > file.stat().st_size and not array.dtype.hasobject:
+        raise InputError(
+            f"{file} is cut short: an array of shape {array.shape} takes {array.nbytes:,} bytes, "
+            f"and it has {file.stat().st_size:,}. Copy or save it again."
+        )
+    return array
 
 
 def _npy(name: str, opener: Opener) -> LazyArray:
@@ -84,7 +100,9 @@ def read_idx(file: Path) -> LazyArray:
             raise ValueError("it does not start as IDX files do")
         shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
     dtype = np.dtype(_IDX_TYPES[code])
-    return _streamed(str(file), partial(open_bytes, file), 4 + 4 * rank, shape, dtype)
+    return _within(
+        file, _streamed(str(file), partial(open_bytes, file), 4 + 4 * rank, shape, dtype)
+    )
 
 
 def _streamed(

@@ -67,6 +67,8 @@ def open_idx(name: str, files: list[Path], request: Request) -> Parts:
 def open_array_file(name: str, files: list[Path], request: Request) -> Parts:
     file, config = files[0], request.config
     variables = READERS[Path(file.name.lower().removesuffix(".gz")).suffix](file)
+    if not variables:
+        raise InputError(f"{file} holds no array. Check that its extension fits its content.")
     folded = {text.fold_name(key): key for key in variables}
 
     def usual(names: tuple[str, ...], split: str) -> str | None:
@@ -118,6 +120,11 @@ def open_array(
     if array.dtype.kind == "c":
         raise InputError(f"{array.name} is complex. Save its real and imaginary parts as columns.")
     array = _arranged(array, request)
+    if math.prod(array.shape[1:]) > pixels.MAX_PIXELS:
+        raise InputError(
+            f"{array.name} has examples of shape {array.shape[1:]}; the limit is "
+            f"{pixels.MAX_PIXELS:,} values each. The first axis must count the examples."
+        )
     extras = {}
     if labels is not None:
         extras["label"] = labels[1]
@@ -159,6 +166,9 @@ def open_array(
 
         shape = None if array.dtype.kind not in "buif" else array.shape[1:] or (1,)
         return TableSource(array.name, table_blocks, array.shape[0], label, factor_name, shape)
+
+    if request.config.label not in (None, "label", label) and request.expected is None:
+        raise InputError(f"{array.name} comes with no labels called {request.config.label!r}.")
 
     def image_blocks(images: Images) -> Iterator[tuple[np.ndarray, pa.Table]]:
         for start, chunk, others in chunks():

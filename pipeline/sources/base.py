@@ -19,6 +19,8 @@ from ..data_config import DataConfig
 MAX_COLUMNS = 10_000
 # For formats that cannot be streamed.
 MAX_LOADED_BYTES = 4 * 2**30
+# Beyond that size, a packed file may unpack to this many times its own. Deflate reaches 1,000.
+MAX_PACKING = 200
 # The size of a block of rows or pixels, roughly.
 BLOCK_BYTES = 8 * 2**20
 MAX_BLOCK_IMAGES = 256
@@ -105,6 +107,15 @@ def check_loadable(size: int, name: object, advice: str) -> None:
         raise InputError(
             f"{name} unpacks to {size / 2**30:.1f} GiB and must be read whole; the limit is "
             f"{MAX_LOADED_BYTES // 2**30} GiB. {advice}"
+        )
+
+
+def check_packing(unpacked: int, file: Path) -> None:
+    if unpacked > max(MAX_LOADED_BYTES, MAX_PACKING * file.stat().st_size):
+        raise InputError(
+            f"{file} would unpack to about {unpacked / 2**30:,.0f} GiB; the limit is "
+            f"{MAX_LOADED_BYTES // 2**30} GiB or {MAX_PACKING} times the file's own size. If that "
+            "is its true size, unpack it first."
         )
 
 

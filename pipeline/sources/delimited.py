@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import duckdb
@@ -15,13 +15,16 @@ from vae_tf.errors import InputError
 
 from .base import BLOCK_BYTES, Request, reading_as
 from .layout import HEAD_ROWS, Layout, find_layout
-from .text_files import HEAD_BYTES, find_encoding, is_packed, open_text, wrong_encoding
+from .text_files import HEAD_BYTES, find_encoding, is_packed, lines_of, open_text, wrong_encoding
 
 SPACES = " "
 # Stands in for the separator of a file with one column.
 _UNIT_SEPARATOR = "\x1f"
 _PARSED_BYTES = 2**20
-_LOOSE_ROWS = 20_000
+_LOOSE_CELLS = 200_000
+
+# The default is too low for a column of whole documents.
+csv.field_size_limit(max(csv.field_size_limit(), _PARSED_BYTES))
 
 
 def read_delimited(file: Path, request: Request) -> Iterator[pa.Table]:
@@ -37,7 +40,7 @@ def read_delimited(file: Path, request: Request) -> Iterator[pa.Table]:
 
 def _read(file: Path, encoding: str, request: Request) -> Iterator[pa.Table]:
     with open_text(file, encoding) as stream:
-        lines = stream.readlines(4 * HEAD_BYTES if is_packed(file) else HEAD_BYTES)[:HEAD_ROWS]
+        lines = _head(lines_of(stream, file))
     if not any(line.strip() for line in lines):
         raise InputError(f"{file} is empty.")
     if re.match(r'\s*(\{\s*"|\[\s*\{|<[!?]|<html|%PDF)', lines[0]):
@@ -46,8 +49,7 @@ def _read(file: Path, encoding: str, request: Request) -> Iterator[pa.Table]:
             "extension that fits its content."
         )
     separator = request.config.separator or _find_separator(lines, file, request)
-    parser = _parse(lines, separator, strict=False)
-    grid, ends = zip(*((row, parser.line_num) for row in parser), strict=True)
+    grid, ends = zip(*_parse(lines, separator), strict=True)
     layout = find_layout(grid, file.name, request)
     skip = ends[layout.start - 1] if layout.start else 0
     # Arrow knows neither runs of spaces nor a space before an opening quote.
@@ -56,13 +58,31 @@ def _read(file: Path, encoding: str, request: Request) -> Iterator[pa.Table]:
     else:
         tables = _read_fast(file, encoding, separator, skip, layout, grid[layout.start :])
     kept = [position for position in range(len(layout.names)) if position not in layout.unused]
+    last_cell = ""
     for table in tables:
         for position in layout.unused:
             if any(cell.strip() for cell in table.column(position).unique().to_pylist()):
                 raise InputError(
                     f"{file}: column {position + 1} has values but no name. Name it in the header."
                 )
+        last_cell = table.columns[-1][-1].as_py() if len(table) else last_cell
         yield table.select(kept)
+    # In any other column, such a quote leaves its row with too few cells.
+    first, *swallowed = last_cell.strip().splitlines() or [""]
+    if swallowed and all(line.count(separator) >= len(layout.names) - 1 for line in swallowed):
+        raise InputError(
+            f"{file}: the quote before {first[:60]!r} is never closed, so the {len(swallowed):,} "
+            "line(s) below it would be one cell. Close or delete it."
+        )
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    head, size = [], 0
+    for line in itertools.islice(lines, HEAD_ROWS):
+        head.append(line)
+        if (size := size + len(line)) > HEAD_BYTES and len(head) > 2:
+            break
+    return head
 
 
 def _find_separator(lines: list[str], file: Path, request: Request) -> str:
@@ -102,10 +122,12 @@ def _is_numeral(word: str) -> bool:
     return re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", word, re.IGNORECASE) is not None
 
 
-def _parse(lines: Iterator[str] | list[str], separator: str, strict: bool) -> "csv.Reader":
+def _parse(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """Each row, and the number of its last line."""
     if separator == SPACES:
         lines = (line.strip().replace("\t", " ") for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return ((row, reader.line_num) for row in reader)
 
 
 def _read_fast(
@@ -156,7 +178,8 @@ def _read_fast(
         if ragged:
             row = ragged[0]
             raise _ragged(file, row.number, row.actual_columns, width, row.text) from error
-        if "Empty CSV" not in str(error):
+        # A file that ends with its header gives no rows, which the caller reports.
+        if not re.search("Empty CSV|Could not skip initial", str(error)):
             raise
 
 
@@ -165,15 +188,15 @@ def _read_loose(
 ) -> Iterator[pa.Table]:
     width = len(layout.names)
     with open_text(file, encoding) as stream:
-        parser = _parse(itertools.islice(stream, skip, None), separator, strict=False)
+        parsed = _parse(itertools.islice(lines_of(stream, file), skip, None), separator)
 
-        def is_data(row: list[str]) -> bool:
+        def is_data(row: list[str], line: int) -> bool:
             if len(row) != width and not _is_filler("".join(row), separator):
-                raise _ragged(file, skip + parser.line_num, len(row), width, separator.join(row))
+                raise _ragged(file, skip + line, len(row), width, separator.join(row))
             return len(row) == width
 
-        rows = filter(is_data, parser)
-        while block := list(itertools.islice(rows, max(1, 10 * _LOOSE_ROWS // width))):
+        rows = (row for row, line in parsed if is_data(row, line))
+        while block := list(itertools.islice(rows, max(1, _LOOSE_CELLS // width))):
             yield pa.table(list(map(pa.array, zip(*block, strict=True))), names=layout.names)
 
 

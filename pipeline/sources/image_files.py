@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from vae_tf.errors import InputError
 from vae_tf.schema import Images, pixels
@@ -20,6 +22,9 @@ from .base import BLOCK_BYTES, MAX_BLOCK_IMAGES, ImageSource, Request, Shape
 EXTENSIONS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 
 Result = TypeVar("Result")
+
+# Pillow warns from half of its limit on, which the photos of today's phones exceed.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 
 def open_images(

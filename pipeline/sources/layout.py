@@ -15,6 +15,7 @@ HEAD_ROWS = 300
 MAX_TITLE_ROWS = 30
 # Numbers, amounts, dates and times in any usual spelling.
 _FIGURE = re.compile(r"[-+$€£¥]*[.,]?\d[\d.,:/ TZ+-]*(e[-+]?\d+)?%?", re.IGNORECASE)
+_DECIMAL = re.compile(r"-?\d+\.\d+")
 _GAPS = frozenset(text.MISSING + text.MISSING_NUMBER)
 
 Row = Sequence[str]
@@ -88,19 +89,18 @@ def _first_row(rows: dict[int, list[str]], width: int, request: Request) -> int:
         # One name may be absent, above a row index.
         if filled[index] < max(used - 1, used // 2 + 1) or any(row[width:]):
             continue
+        if len(row) < width and below and len(below[0]) < width:
+            continue
         is_outdone = below and filled[index] < filled[index + 1] and row[0]
-        if is_outdone and _has_words_above_figures(below[0], below[1:]):
+        if is_outdone and _words_above_figures(below[0], below[1:]):
             continue
         if _is_header(row, below, request) and (index == 0 or not _holds_data(grid[:index], width)):
             return number
         break
-    return next(
-        number for number, row in rows.items() if len(row) == width or _is_short(row, width)
-    )
-
-
-def _is_short(row: Row, width: int) -> bool:
-    return width > 2 and len(row) == width - 1
+    fitting = [n for n, row in rows.items() if len(row) == width or len(row) == width - 1 > 1]
+    # A spreadsheet pads a title with empty cells to the table's width.
+    untitled = (n for n in fitting if used < 3 or any(rows[n][1:]) or _FIGURE.fullmatch(rows[n][0]))
+    return next(untitled, fitting[0])
 
 
 def _holds_data(rows: Sequence[Row], width: int) -> bool:
@@ -120,18 +120,25 @@ def _is_header(top: Row, body: Sequence[Row], request: Request) -> bool:
     counting = [str(number) for number in range(len(top))]
     if len(top) > 2 and list(top) in (counting, ["", *counting[:-1]]):
         return True  # pandas writes these for a frame without names.
-    if _has_words_above_figures(top, body):
-        return True
     columns = _columns(top, body)
     words = [(cell, cells) for cell, cells in columns if not _are_figures(cells)]
     repeating = [(cell, cells) for cell, cells in words if 4 * len(set(cells)) <= len(cells)]
-    if any(cell in cells for cell, cells in repeating):
-        return False
+    # One stray word in a first row of data must not make a header of it.
+    like_data = sum(cell in cells for cell, cells in repeating) + _measurements(top)
+    like_names = _words_above_figures(top, body)
+    if like_names or like_data:
+        return like_names >= like_data
     if not any(_FIGURE.fullmatch(cell) for cell in top):
         return not set(top) <= _GAPS
     # Figures can be names too, such as years or wavelengths, which then rise from left to right.
     figures = [cell for cell in top if _FIGURE.fullmatch(cell)]
     return bool(repeating) or (bool(words) and _is_series(figures) and len(figures) > 2)
+
+
+def _measurements(row: Row) -> int:
+    """How many decimals it has, unless they are in order, as names such as wavelengths are."""
+    decimals = [float(cell) for cell in row if _DECIMAL.fullmatch(cell)]
+    return 0 if sorted(decimals) in (decimals, decimals[::-1]) else len(decimals)
 
 
 def _is_series(figures: Sequence[str]) -> bool:
@@ -141,8 +148,8 @@ def _is_series(figures: Sequence[str]) -> bool:
     return len(steps) == 1 and min(steps) > 0
 
 
-def _has_words_above_figures(top: Row, body: Sequence[Row]) -> bool:
-    return any(
+def _words_above_figures(top: Row, body: Sequence[Row]) -> int:
+    return sum(
         cell not in _GAPS and not _FIGURE.fullmatch(cell) and _are_figures(cells)
         for cell, cells in _columns(top, body)
     )

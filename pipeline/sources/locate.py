@@ -4,8 +4,9 @@ import glob
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,8 @@ class Located:
     open: Callable[[Request], Parts]
     # A hash of the content, and of the file names where they matter.
     digest: Callable[[], str]
+    # What is no part of the content, and so is not cached with it.
+    notes: tuple[str, ...] = ()
 
 
 def locate(source: str) -> Located:
@@ -109,7 +112,8 @@ def _from_paths(name: str, root: Path, files: list[Path]) -> Located:
     sure = [file for file in found if tables.extension(file) not in _VAGUE_EXTENSIONS]
     array_files = [file for file in files if tables.extension(file) in arrays.READERS]
     if len(images) > len(sure):
-        return _from_files(name, images, partial(_open_files, root, True), root)
+        located = _from_files(name, images, partial(_open_files, root, True), root)
+        return replace(located, notes=_passed_over(files))
     if found and (sure or not array_files):
         return _from_files(name, sure or found, partial(_open_files, root, False), root)
     if len(array_files) == 1:
@@ -123,6 +127,14 @@ def _from_paths(name: str, root: Path, files: list[Path]) -> Located:
         f"{name} {problem} of a kind that can be read. Unpack archives first; the known "
         f"extensions are {' '.join(known)}, and IDX files."
     )
+
+
+def _passed_over(files: list[Path]) -> tuple[str, ...]:
+    """Photos in a format such as HEIC must not vanish without a word."""
+    endings = (file.suffix.lower() for file in files)
+    others = Counter(ending for ending in endings if ending not in image_files.EXTENSIONS)
+    counts = ", ".join(f"{count:,} {ending or 'other'}" for ending, count in others.most_common(5))
+    return (f"Files in no known image format are passed over: {counts}.",) if others else ()
 
 
 def _open_files(

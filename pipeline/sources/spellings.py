@@ -22,7 +22,7 @@ _DECIMAL = r"^[+-]?[\d' {other}]*[{mark}]\d+([eE][+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?$"
 _MILLIONS = r"^[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}}){{2,}}$"
 # A float would lose their leading zeros or their last digits.
-_CODE = r"^0\d+$|^\d{17,}$"
+_CODE = r"^0\d+$|^\d{{17,}}$"
 
 Mark = Literal[".", ","]
 _OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
@@ -125,7 +125,7 @@ def _training_content(words: _Words, mark: Mark | None, request: Request) -> Con
     if kind == "date":
         return _dates(find_date_format(name, words.cells, request, is_sure=True))
     if must_be_number or share == 1 or (share > NEARLY_ALL and kind is None):
-        if not must_be_number and pc.any(pc.match_substring_regex(words.cells, _CODE)).as_py():
+        if not must_be_number and len(words.matching(_CODE)) and not len(words.matching("[.,]")):
             request.findings.guess(f"{name}: the digits are codes and not amounts", "kinds")
             return Content("words")
         _report_marks(words, spelling, mark is not None, request)

@@ -19,7 +19,7 @@ from vae_tf.schema import cells, text
 from .base import BLOCK_BYTES, Block, Request, TableSource, check_loadable, check_width, reading_as
 from .delimited import read_delimited
 from .layout import HEAD_ROWS, find_layout
-from .text_files import find_encoding, open_text, wrong_encoding
+from .text_files import find_encoding, lines_of, open_text, unpacked_size, wrong_encoding
 
 _CELLS_PER_BLOCK = BLOCK_BYTES // 8
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|итого|合计|合計):?", re.IGNORECASE)
@@ -154,9 +154,9 @@ def read_json(file: Path, request: Request) -> Iterator[pa.Table]:
 
 def _records(file: Path, encoding: str) -> Iterator[dict[str, Any]]:
     with open_text(file, encoding) as stream:
-        lines: Iterable[str] = stream
+        lines: Iterable[str] = lines_of(stream, file)
         if stream.read(100).lstrip().startswith("["):
-            check_loadable(file.stat().st_size, file, "Save it as JSON Lines.")
+            check_loadable(unpacked_size(file), file, "Save it as JSON Lines.")
             stream.seek(0)
             lines = [stream.read()]
         stream.seek(0)

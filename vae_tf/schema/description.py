@@ -50,7 +50,8 @@ class Column(Settings):
     # Continuous, count and date columns.
     marginal: Marginal | None = None
     # Binary, categorical and constant columns: the values that are common enough to be stored.
-    categories: tuple[float, ...] | tuple[str, ...] = ()
+    # Text comes first, or pydantic would load the postcode "01067" as a number.
+    categories: tuple[str, ...] | tuple[float, ...] = ()
     # Each category's share of the filled cells. What is left of 1 belongs to the pooled rare ones.
     shares: tuple[float, ...] = ()
     spelling: Spelling = Spelling()

@@ -17,6 +17,8 @@ from vae_tf.errors import InputError
 from vae_tf.schema.description import Images
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
+# Where Pillow refuses to open a file.
+MAX_PIXELS = 178_956_970
 # A large JPEG decodes much faster at a fraction of its size; this margin keeps the result close.
 _DRAFT_MARGIN = 4
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")

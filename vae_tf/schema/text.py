@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,8 @@ def _is_plain_text(cells: pa.Array) -> bool:
     return cells.type == pa.string() and not cells.null_count
 
 
+# A column's categories are folded again for every block of rows.
+@lru_cache(maxsize=2**16)
 def fold_value(value: str) -> str:
     """What stays of a category when letter case, a full stop, and 1 against 1.0 do not count."""
     folded = unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
