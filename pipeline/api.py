@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from . import cluster, runner
 from . import config as configuration
-from . import runner
 from .run import Run
 
 
@@ -25,12 +25,13 @@ def train(
     label: str | None = None,
     id: str | None = None,
     ignore: Sequence[str] = (),
+    init_from: str | None = None,
     store: str | os.PathLike = "mlruns",
 ) -> Run:
     """Ingests, trains, evaluates and exports, as `vae-tf train` does.
 
     `data` is a name, a path, a NumPy array or a DataFrame. `settings` holds dotted keys, like
-    `{"model.latent_size": 8}`.
+    `{"model.latent_size": 8}`. On a cluster's workers, the process ends when the chief's does.
     """
     is_named = data is None or isinstance(data, str | os.PathLike)
     options = {
@@ -42,6 +43,7 @@ def train(
         "train.time": time,
         "train.epochs": epochs,
         "train.steps": steps,
+        "train.init_from": init_from,
         "seed": seed,
         "name": name,
     }
@@ -50,4 +52,9 @@ def train(
         **{key: value for key, value in options.items() if value is not None},
     }
     chosen = configuration.load(preset, Path(config) if config else None, overrides)
-    return runner.complete(runner.start(chosen, Path(store), None if is_named else data))
+    in_memory = None if is_named else data
+    if cluster.is_worker():
+        cluster.work(Path(store), in_memory)
+        raise SystemExit
+    run = runner.start(chosen, Path(store), in_memory=not is_named)
+    return runner.complete(run, data=in_memory)

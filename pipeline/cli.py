@@ -7,9 +7,9 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 
-from .commands import jobs, stages
+from .commands import jobs, servers, stages, store, sweeps
 
 
 def parser() -> argparse.ArgumentParser:
@@ -18,7 +18,7 @@ def parser() -> argparse.ArgumentParser:
         description="Train, evaluate, track and serve variational autoencoders.",
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (stages, jobs):
+    for module in (stages, jobs, sweeps, store, servers):
         module.register(commands)
     return root
 
@@ -37,14 +37,21 @@ def main(argv: Sequence[str] | None = None) -> int:
             outcome = arguments.command(arguments)
     except (InputError, RunError, OSError) as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1, arguments.json)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 1, arguments.json)
-    print(json.dumps(outcome.fields, indent=2) if arguments.json else outcome.text)
+    except KeyboardInterrupt as error:
+        return _fail(
+            " ".join(["interrupted.", *getattr(error, "__notes__", [])]), 1, arguments.json
+        )
+    if outcome.failure:
+        return _fail(outcome.failure, 1, arguments.json, **outcome.fields)
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        print(json.dumps(outcome.fields, indent=2) if arguments.json else outcome.text, flush=True)
+        if outcome.then:
+            outcome.then()
     return 0
 
 
-def _fail(message: str, status: int, as_json: bool) -> int:
+def _fail(message: str, status: int, as_json: bool, /, **fields: object) -> int:
     print(f"vae-tf: {message}", file=sys.stderr)
     if as_json:
-        print(json.dumps({"error": message}))
+        print(json.dumps({"error": message, **fields}))
     return status

@@ -6,9 +6,16 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from vae_tf.errors import InputError
 from vae_tf.settings import Settings
@@ -42,6 +49,17 @@ class TrainConfig(Settings):
     keep: Literal["best", "last"] = "best"
     window_megabytes: PositiveFloat = 192.0
     checkpoint_seconds: NonNegativeFloat = 30.0
+    init_from: str | None = None
+    mixed_precision: bool = False
+
+    @model_validator(mode="after")
+    def _leaves_a_plateau(self) -> Self:
+        if self.time and not self.steps and self.decay_share > 0.9:
+            raise ValueError(
+                "--time measures the pace before the rate falls, so it needs decay_share of at "
+                "most 0.9; lower that, or give --steps"
+            )
+        return self
 
 
 class EvaluateConfig(Settings):
@@ -52,6 +70,17 @@ class ScoreConfig(Settings):
     false_alarm_rate: float = Field(0.01, gt=0, lt=1)
 
 
+class ReportConfig(Settings):
+    examples: int = Field(1500, ge=0)
+
+
+class PromoteConfig(Settings):
+    name: str = Field("vae-tf", pattern=r"^\w[\w.-]*$", max_length=200)
+    at_most: dict[str, float] = Field(default_factory=dict)
+    at_least: dict[str, float] = Field(default_factory=dict)
+    tolerance: NonNegativeFloat = 0.0
+
+
 class Config(Settings):
     name: str | None = None
     seed: int = Field(0, ge=0, lt=2**31)
@@ -60,6 +89,15 @@ class Config(Settings):
     train: TrainConfig = Field(default_factory=TrainConfig)
     evaluate: EvaluateConfig = Field(default_factory=EvaluateConfig)
     score: ScoreConfig = Field(default_factory=ScoreConfig)
+    report: ReportConfig = Field(default_factory=ReportConfig)
+    promote: PromoteConfig = Field(default_factory=PromoteConfig)
+
+    def given(self) -> dict[str, Any]:
+        """Only what was set, so that the rest can still be chosen from the data."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def changed(self, overrides: Mapping[str, Any]) -> "Config":
+        return validate(_overlay(self.given(), nest(overrides)))
 
 
 def load(
@@ -67,12 +105,16 @@ def load(
 ) -> Config:
     settings: dict[str, Any] = {}
     for layer in (_read_preset(preset), _read_file(file), nest(overrides or {})):
-        train = layer.get("train")
-        if isinstance(train, dict) and train.keys() & LENGTH_KEYS:
-            # A later length replaces an earlier one, whatever its unit.
-            settings = merge(settings, {"train": dict.fromkeys((*LENGTH_KEYS, "stop_at"))})
-        settings = merge(settings, layer)
+        settings = _overlay(settings, layer)
     return validate(settings)
+
+
+def _overlay(settings: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    train = layer.get("train")
+    if isinstance(train, dict) and train.keys() & LENGTH_KEYS:
+        # A later length replaces an earlier one, whatever its unit.
+        settings = merge(settings, {"train": dict.fromkeys((*LENGTH_KEYS, "stop_at"))})
+    return merge(settings, layer)
 
 
 def validate(settings: dict[str, Any]) -> Config:
@@ -100,19 +142,35 @@ def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys, without the settings that are empty."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": each for inner, each in value.items()}
+        else:
+            flat[key] = value
+    return {key: value for key, value in flat.items() if value not in (None, [], {})}
+
+
+def parse_overrides(assignments: Sequence[str], option: str = "--set") -> dict[str, Any]:
     """`KEY=VALUE` pairs. Lists and tables are TOML; other values stay text for the key to type."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set {assignment}: write KEY=VALUE, like model.latent_size=16")
+            raise InputError(f"{option} {assignment}: write KEY=VALUE, like model.latent_size=16")
         is_toml = value.startswith(("[", "{")) or (len(value) > 1 and value[0] == value[-1] == '"')
         try:
             overrides[key.strip()] = tomllib.loads(f"v = {value}")["v"] if is_toml else value
         except tomllib.TOMLDecodeError:
-            raise InputError(f'--set {assignment}: write a list like [1, 2] or ["a"]') from None
+            raise InputError(f'{option} {assignment}: write a list like [1, 2] or ["a"]') from None
     return overrides
+
+
+def check_section(overrides: Mapping[str, Any], section: str, command: str) -> None:
+    if others := [key for key in overrides if not key.startswith(f"{section}.")]:
+        raise InputError(f"{command} can change only {section}.* settings, not {others[0]}")
 
 
 def preset_names() -> list[str]:
@@ -135,9 +193,12 @@ def _read_file(file: Path | None) -> dict[str, Any]:
         return {}
     try:
         text = file.read_text(encoding="utf-8-sig")
-        return json.loads(text) if file.suffix.lower() == ".json" else tomllib.loads(text)
+        settings = json.loads(text) if file.suffix.lower() == ".json" else tomllib.loads(text)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the config {file}: {error}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"the config {file} must hold one object, with a key for each section")
+    return settings
 
 
 def known_keys(section: Any = Config, prefix: str = "") -> list[str]:

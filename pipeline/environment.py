@@ -10,6 +10,13 @@ LIBRARY_DEFAULTS = {
     # Otherwise MLflow's server starts ten processes and takes 1.5 GB.
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # Otherwise a logged model carries the lock file of whatever project is in the working folder.
+    "MLFLOW_UV_AUTO_DETECT": "false",
+    # Otherwise each request to a server that has gone away takes four minutes to fail.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }

@@ -2,12 +2,32 @@
 
 from pathlib import Path
 
+from vae_tf.errors import InputError
+
 from .run import find_run
 
 
 def find_export(store: Path, reference: str) -> Path:
-    """`reference` is an export's folder, or a run as `find_run` takes it."""
-    folder = Path(reference)
-    if any(folder.glob("saved_model.pb")) or any(folder.glob("[0-9]*/saved_model.pb")):
+    """The folder that holds `saved_model.pb`.
+
+    `reference` is such a folder, a folder of numbered versions, a registered model, or a run.
+    """
+    if reference.startswith("models:/"):
+        from .tracking.registry import export_at
+
+        return export_at(store, reference)
+    folder = Path(reference).expanduser()
+    if any(folder.glob("saved_model.pb")):
         return folder
-    return find_run(store, reference).export
+    versions = (file.parent for file in folder.glob("*/saved_model.pb"))
+    if numbered := [version for version in versions if version.name.isdigit()]:
+        return max(numbered, key=lambda version: int(version.name))
+    try:
+        run = find_run(store, reference)
+    except InputError:
+        if folder.exists() or len(folder.parts) > 1:
+            raise InputError(
+                f"{reference} is no export: give the folder that holds saved_model.pb, or a run"
+            ) from None
+        raise
+    return run.export

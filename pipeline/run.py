@@ -1,89 +1,53 @@
 """A run's folder, where the stages meet."""
 
-import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from vae_tf.errors import InputError
 
 from . import config as configuration
 from .config import Config
-from .environment import versions
-from .folders import whole_folder
+from .folders import read_json, write_json
+from .records import Recorded, pick
 
 if TYPE_CHECKING:
     from vae_tf import VAE
 
     from .dataset import Dataset
 
-FORMAT_VERSION = 1
 STAGES = ("ingest", "train", "evaluate", "export")
 RESULT = "result.json"
 MODEL = "model.keras"
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+def load_model(file: Path) -> "VAE":
+    import keras
+
+    import vae_tf.model  # noqa: F401  Keras must know the class.
+
+    return keras.models.load_model(file, compile=False)
 
 
-def write_json(path: Path, content: Any) -> None:
-    """Whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    partial.replace(path)
+class Run(Recorded):
+    kind = "run"
 
-
-@dataclass
-class Run:
-    """`<store>/runs/<id>`, where the id is also the MLflow run's."""
-
-    folder: Path
-
-    def __post_init__(self) -> None:
-        self.record: dict[str, Any] = read_json(self.folder / "run.json")
-        if self.record["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"run {self.id} has format version {self.record['format_version']}, but this "
-                f"vae-tf reads up to {FORMAT_VERSION}; upgrade vae-tf"
-            )
-
-    @classmethod
-    def create(
-        cls, store: Path, record: dict[str, Any], config: Config, ingested: dict[str, Any]
-    ) -> Self:
-        """A run exists only once its data is ingested, so that bad input leaves nothing behind."""
-        final = store.resolve() / "runs" / record["id"]
-        with whole_folder(final) as folder:
-            write_json(folder / "run.json", {"format_version": FORMAT_VERSION, **record})
-            write_json(folder / "config.json", config.model_dump(mode="json"))
-            write_json(folder / "environment.json", versions())
-            (folder / "ingest").mkdir()
-            write_json(folder / "ingest" / RESULT, ingested)
-        return cls(final)
-
-    @property
-    def id(self) -> str:
-        return self.folder.name
-
-    @property
-    def name(self) -> str:
-        return self.record["name"]
-
-    @property
-    def store(self) -> Path:
-        return self.folder.parent.parent
+    def __repr__(self) -> str:
+        return f"<Run {self.name}, {self.status}, in {self.folder}>"
 
     @property
     def config(self) -> Config:
-        return configuration.validate(read_json(self.folder / "config.json"))
+        """Every setting, once the data is ingested; until then, those that were given."""
+        stored = self.record["settings"] if self.is_new else read_json(self.folder / "config.json")
+        return configuration.validate(stored)
+
+    def write_config(self, config: Config) -> None:
+        write_json(self.folder / "config.json", config.model_dump(mode="json"))
 
     def amend_config(self, overrides: dict[str, Any]) -> None:
         """Records what only became known while running, such as the steps that fit in `--time`."""
         amended = configuration.merge(self.config.model_dump(), configuration.nest(overrides))
-        config = configuration.validate(amended)
-        write_json(self.folder / "config.json", config.model_dump(mode="json"))
+        self.write_config(configuration.validate(amended))
 
     @cached_property
     def dataset(self) -> "Dataset":
@@ -93,32 +57,38 @@ class Run:
 
     @cached_property
     def model(self) -> "VAE":
-        import keras
-
-        import vae_tf.model  # noqa: F401  Keras must know the class.
-
-        return keras.models.load_model(self.model_file, compile=False)
+        self._require("train")
+        return load_model(self.model_file)
 
     @property
     def model_file(self) -> Path:
         return self.folder / "train" / MODEL
 
     @property
+    def initial_model_file(self) -> Path:
+        """This run's own copy of the model that `train.init_from` named."""
+        return self.folder / "ingest" / MODEL
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
     def export(self) -> Path:
         """The newest version, in TensorFlow Serving's layout."""
-        numbers = [int(path.name) for path in self.folder.glob("export/[0-9]*")]
-        if not numbers:
-            raise InputError(f"run {self.name} has no export yet; try `vae-tf resume {self.id}`")
-        return self.folder / "export" / str(max(numbers))
+        self._require("export")
+        versions = (path.parent for path in self.folder.glob(f"export/[0-9]*/{RESULT}"))
+        return max(versions, key=lambda path: int(path.name))
 
     def stage_folder(self, stage: str) -> Path:
         return self.export if stage == "export" else self.folder / stage
 
     def is_done(self, stage: str) -> bool:
         pattern = "export/[0-9]*" if stage == "export" else stage
-        return any(self.folder.glob(f"{pattern}/{RESULT}"))
+        return not self.is_new and any(self.folder.glob(f"{pattern}/{RESULT}"))
 
     def result(self, stage: str) -> dict[str, Any]:
+        self._require(stage)
         return read_json(self.stage_folder(stage) / RESULT)
 
     @property
@@ -130,22 +100,23 @@ class Run:
         results = self.results.values()
         return {name: value for done in results for name, value in done.get("metrics", {}).items()}
 
+    @property
+    def is_finished(self) -> bool:
+        return all(map(self.is_done, STAGES))
 
-def all_runs(store: Path) -> list[Run]:
-    """Oldest first."""
-    runs = [Run(record.parent) for record in store.resolve().glob("runs/[!.]*/run.json")]
-    return sorted(runs, key=lambda run: run.record["created"])
+    @property
+    def status(self) -> str:
+        if self.is_busy:
+            return "running"
+        if self.is_finished:
+            return "finished"
+        return "failed" if self.record.get("failure") else "interrupted"
+
+    def _require(self, stage: str) -> None:
+        if not self.is_done(stage):
+            why = self.record.get("failure") or f"`vae-tf resume {self.id}` finishes it"
+            raise InputError(f"run {self.name} has not finished its {stage} stage: {why}")
 
 
 def find_run(store: Path, reference: str) -> Run:
-    """By id, unique prefix of an id, name (the newest of that name) or `latest`."""
-    runs = all_runs(store)
-    if not runs:
-        raise InputError(f"there are no runs in {store} yet; start one with `vae-tf train`")
-    if named := [run for run in runs if reference in (run.name, "latest")]:
-        return named[-1]
-    matching = [run for run in runs if reference and run.id.startswith(reference)]
-    if len(matching) != 1:
-        problem = f"{len(matching)} runs start with" if matching else "no run matches"
-        raise InputError(f"{problem} {reference!r} in {store}; `vae-tf runs` lists them")
-    return matching[0]
+    return pick(Run.all(store), reference, store)

@@ -14,6 +14,10 @@ class Outcome(NamedTuple):
 
     fields: dict[str, Any]
     text: str
+    # Why the command did not do what was asked, where `fields` still has something to tell.
+    failure: str | None = None
+    # What goes on after printing, until the process is stopped.
+    then: Callable[[], None] | None = None
 
 
 def add_command(

@@ -1,5 +1,6 @@
 """Turns `--time` into a number of steps."""
 
+import math
 import time
 
 from ..config import TrainConfig
@@ -34,6 +35,10 @@ class Budget:
 
     def estimate(self, step: int) -> int:
         return step + int(self.steps_left())
+
+    def total(self, step: int) -> int:
+        """Never so few that the rate should already have begun to fall."""
+        return max(self.estimate(step), math.ceil(step / self.plateau_share) + 1)
 
     def steps_to_measure(self, step: int) -> int:
         """How many more steps may run before the total must be fixed."""

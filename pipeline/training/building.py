@@ -4,7 +4,9 @@ import math
 import os
 import pkgutil
 import sys
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 import keras
 
@@ -12,18 +14,29 @@ from vae_tf import VAE, ModelSpec
 from vae_tf.errors import InputError
 from vae_tf.likelihoods import likelihood_for
 from vae_tf.model import ADAPT_VALUES
+from vae_tf.schema import Schema
 
-from ..config import Config
+from ..config import Config, TrainConfig
 from ..dataset import Dataset
 from ..examples import examples_of
 from .optimizers import optimizer_for
 
 
-def build(config: Config, dataset: Dataset) -> VAE:
+class Layout(NamedTuple):
+    """What a model takes: the data's own description, or that of the model it starts from."""
+
+    schema: Schema
+    classes: Sequence[str]
+
+    @classmethod
+    def of(cls, config: Config, dataset: Dataset) -> Self:
+        return cls(dataset.schema, dataset.label_values if config.model.conditional else ())
+
+
+def build(config: Config, dataset: Dataset, layout: Layout | None = None) -> VAE:
     keras.utils.set_random_seed(config.seed)
-    schema, chosen = dataset.schema, config.model
+    (schema, classes), chosen = layout or Layout.of(config, dataset), config.model
     settings = chosen.model_dump(include=set(ModelSpec.model_fields))
-    classes = dataset.label_values if chosen.conditional else ()
     encoder = decoder = None
     if chosen.encoder:
         encoder = _own_network("encoder", chosen.encoder, schema.shape)
@@ -38,6 +51,23 @@ def build(config: Config, dataset: Dataset) -> VAE:
     model.adapt(examples_of(sample, model).x, dataset.size("train"))
     model.compile(optimizer_for(config.train))
     return model
+
+
+@contextmanager
+def precision(train: TrainConfig) -> Iterator[None]:
+    """For the layers made inside. bfloat16 has float32's range, so the loss needs no scaling."""
+    former = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("mixed_bfloat16" if train.mixed_precision else "float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(former)
+
+
+def take_weights(model: VAE, source: VAE) -> None:
+    examples = model.examples.numpy()
+    model.set_weights(source.get_weights())
+    model.examples.assign(examples)
 
 
 def _own_network(part: str, path: str, *sizes: Any) -> keras.Layer:

@@ -3,13 +3,14 @@
 import json
 import logging
 import os
-import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from vae_tf import VAE
+
+from ..folders import remove_partials, whole_file
 
 KEPT = 2
 
@@ -45,13 +46,13 @@ def _variables(model: VAE) -> list:
 
 def save(folder: Path, model: VAE, progress: Progress) -> None:
     folder.mkdir(exist_ok=True)
-    counters = json.dumps({**vars(progress), "best": []})
-    partial = folder / ".partial"
-    with partial.open("wb") as file:
-        np.savez(file, *snapshot(model), *progress.best, counters=counters)
+    arrays = snapshot(model) + progress.best
+    counters = json.dumps({**vars(progress), "best": [], "arrays": len(arrays)})
+    remove_partials(folder)
+    with whole_file(folder / f"{progress.step:010}.npz") as partial, partial.open("wb") as file:
+        np.savez(file, *arrays, counters=counters)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(folder / f"{progress.step:010}.npz")
     for old in sorted(folder.glob("*.npz"))[:-KEPT]:
         old.unlink()
 
@@ -61,11 +62,16 @@ def load(folder: Path, model: VAE) -> Progress | None:
     for path in sorted(folder.glob("*.npz"), reverse=True):
         try:
             with np.load(path) as stored:
-                values = [stored[f"arr_{index}"] for index in range(len(stored) - 1)]
+                if stored.zip.testzip():
+                    raise ValueError("wrong checksum")
                 counters = json.loads(str(stored["counters"]))
-        except (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError) as error:
+                values = [stored[f"arr_{index}"] for index in range(counters.pop("arrays"))]
+        except Exception as error:  # Damage can show as almost any error of the ZIP reader.
             logger.warning("Passing over the damaged checkpoint %s: %s", path, error)
+            # Out of the way, or it would count among the newest that are kept.
+            path.replace(path.with_suffix(".damaged"))
             continue
-        restore(model, values[: len(values) // 2])
-        return Progress(**counters | {"best": values[len(values) // 2 :]})
+        size = len(_variables(model))
+        restore(model, values[:size])
+        return Progress(**counters | {"best": values[size:]})
     return None

@@ -4,19 +4,21 @@ The split lies on disk, cut into shards. Each epoch deals the shards into window
 inside each window. Data that fits one window is read once and stays in memory.
 """
 
+import hashlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from filelock import FileLock
 
 from vae_tf import VAE
 from vae_tf.schema import Images
 
 from ..dataset import Dataset
 from ..examples import Examples, split_examples
-from ..folders import whole_folder
+from ..folders import remove_partials, whole_file
 
 SHARDS_PER_WINDOW = 256
 
@@ -97,9 +99,14 @@ class Feed:
 
 def _encoded_table(dataset: Dataset, model: VAE) -> Path:
     """The training split as float32 model values, written once beside the ingested data."""
-    final = dataset.folder / "encoded"
+    # A model that started from another run's weights has that run's scales and categories.
+    key = hashlib.sha256(model.schema.model_dump_json().encode()).hexdigest()[:16]
+    final = dataset.folder / f"train.{key}.float32"
     if not final.exists():
-        with whole_folder(final) as folder, (folder / "train.float32").open("wb") as file:
-            for part in split_examples(dataset, "train", model):
-                file.write(part.x.tobytes())
-    return final / "train.float32"
+        with FileLock(dataset.folder / ".lock"):
+            remove_partials(dataset.folder)
+            if not final.exists():
+                with whole_file(final) as partial, partial.open("wb") as file:
+                    for part in split_examples(dataset, "train", model):
+                        file.write(part.x.tobytes())
+    return final

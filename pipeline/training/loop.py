@@ -1,4 +1,4 @@
-"""Many calls of `VAE.learn` inside one compiled function."""
+"""Calls of `VAE.learn`: many inside one compiled function, or each shared among replicas."""
 
 import numpy as np
 import tensorflow as tf
@@ -7,6 +7,7 @@ from vae_tf import VAE
 from vae_tf.model import FIGURES
 
 from ..examples import Examples
+from . import replicas
 
 # A call runs at most this many steps and holds at most this many values.
 MAX_STEPS, MAX_VALUES = 50, 2**24
@@ -45,3 +46,36 @@ class Loop:
 
         start = (tf.constant(0), tf.zeros([self.max_steps, len(FIGURES)]))
         return tf.while_loop(goes_on, step, start, parallel_iterations=1)
+
+
+class ReplicatedLoop:
+    """As `Loop`, with each replica given only its own rows of each batch."""
+
+    max_steps = 10
+
+    def __init__(self, model: VAE, batch_size: int) -> None:
+        self.model, self.batch_size, self.strategy = model, batch_size, replicas.strategy()
+        replicas.clip_after_summing(model.optimizer)
+        self._traced = tf.function(self._step, autograph=False)
+
+    def __call__(self, examples: Examples, rates: np.ndarray) -> np.ndarray:
+        figures = []
+        for batch, rate in zip(examples.chunks(self.batch_size), rates, strict=True):
+            figures.append(self._traced(self._shares(batch), tf.constant(rate)).numpy())
+            if not np.isfinite(figures[-1]).all():
+                break
+        return np.array(figures)
+
+    def _shares(self, batch: Examples) -> Examples:
+        shares = list(batch.chunks(self.batch_size // self.strategy.num_replicas_in_sync))
+        return self.strategy.experimental_distribute_values_from_function(
+            lambda replica: tuple(map(tf.constant, shares[replica.replica_id_in_sync_group]))
+        )
+
+    def _step(self, shares: Examples, rate: tf.Tensor) -> tf.Tensor:
+        def learn(x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
+            latest = self.model.learn(x, condition)
+            return tf.stack([latest[name] for name in FIGURES])
+
+        self.model.optimizer.learning_rate.assign(rate)
+        return self.strategy.reduce("MEAN", self.strategy.run(learn, shares), axis=None)

@@ -13,15 +13,16 @@ from vae_tf import objectives
 from vae_tf.errors import RunError
 from vae_tf.model import FIGURES
 
+from ..config import Config
 from ..examples import Examples, split_examples
+from ..interrupts import held_back
 from ..progress import progress_bar
-from ..run import MODEL, Run
-from . import checkpoints
+from ..run import MODEL, Run, load_model
+from . import checkpoints, replicas
 from .budget import Budget
-from .building import build
+from .building import Layout, take_weights
 from .checkpoints import Progress
-from .feed import Feed
-from .loop import Loop
+from .learner import Learner
 from .optimizers import learning_rates
 
 # Validation reads at most about this many values, so that it stays a small share of training.
@@ -34,9 +35,10 @@ class TrainingDiverged(RunError):
 
 def train(run: Run, folder: Path, log: Callable[[dict[str, float]], None]) -> dict[str, Any]:
     """`log` is given each entry of the history as it comes."""
-    training = Training(run, log)
-    training.complete()
-    model, progress, config = training.model, training.progress, training.config
+    with replicas.losing_hosts_explained():
+        training = Training(run, log)
+        training.complete()
+    model, progress, config = training.learner.plain_model(), training.progress, training.config
     kept_step = progress.best_step if config.keep == "best" else progress.step
     if config.keep == "best":
         checkpoints.restore(model, progress.best)
@@ -62,16 +64,33 @@ class Training:
         self.run, self.log, config = run, log, run.config
         self.config, self.total = config.train, config.train.steps
         self.checkpoints = run.folder / "checkpoints"
-        self.model = model = build(config, run.dataset)
-        self.progress = checkpoints.load(self.checkpoints, model) or Progress()
+        self._set_up(config)
+        model = self.model
         self.started -= self.progress.seconds
         self.budget = Budget(self.config, self.started) if self.total is None else None
-        self.loop = Loop(model, self.config.batch_size)
-        self.feed = Feed(run.dataset, model, config.seed, self.config.window_megabytes)
-        self.feed.seek(self.progress.step * self.config.batch_size)
         rows = max(32, VALIDATION_VALUES // math.prod(model.schema.shape))
         self.validation = list(split_examples(run.dataset, "validation", model, rows))
         self.figures = tf.function(model.figures, autograph=False, reduce_retracing=True)
+
+    def _set_up(self, config: Config) -> None:
+        """Brings every host to where the run stands; `worker.follow_chief` is the other side."""
+        run = self.run
+        parent = load_model(run.initial_model_file) if config.train.init_from else None
+        layout = Layout(parent.schema, parent.classes) if parent else Layout.of(config, run.dataset)
+        replicas.tell(
+            config=config.model_dump(mode="json"),
+            fingerprint=run.dataset.fingerprint,
+            schema=layout.schema.model_dump(mode="json"),
+            classes=layout.classes,
+        )
+        with replicas.together():
+            self.learner = Learner(config, run.dataset, layout)
+            self.model = self.learner.model
+            if parent:
+                take_weights(self.model, parent)
+            self.progress = checkpoints.load(self.checkpoints, self.model) or Progress()
+            replicas.tell(step=self.progress.step)
+            self.learner.go_to(self.progress.step)
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started
@@ -80,18 +99,24 @@ class Training:
         progress = self.progress
         if not progress.history:
             self._validate()
-        with progress_bar("train", self.total, "step", progress.step) as bar:
-            while count := self._next_count():
+        with (
+            held_back() as signals,
+            progress_bar("train", self.total, "step", progress.step) as bar,
+        ):
+            while not signals and (count := self._next_count()):
                 self._advance(count)
                 if progress.step % self.config.validate_every == 0:
                     self._validate()
-                    self._checkpoint_if_due()
+                if time.monotonic() - self.saved_at >= self.config.checkpoint_seconds:
+                    self._checkpoint()
                 if self.budget:
                     self.budget.observe(progress.step)
                     bar.total = self.total or self.budget.estimate(progress.step)
                 best = f"{progress.best_loss:.2f}"
                 bar.set_postfix(loss=f"{progress.smoothed[0]:.2f}", validation=best, refresh=False)
                 bar.update(count)
+            if signals:
+                self._checkpoint()
         if progress.history[-1]["step"] != progress.step:
             self._validate()
         start, end = (progress.history[index]["validation_loss"] for index in (0, -1))
@@ -101,14 +126,14 @@ class Training:
     def _next_count(self) -> int:
         """The steps of the next call, which ends at a validation at the latest; 0 when done."""
         step, every = self.progress.step, self.config.validate_every
-        count = min(self.loop.max_steps, every - step % every)
+        count = min(self.learner.loop.max_steps, every - step % every)
         if self.budget and self.total is None:
             if measuring := self.budget.steps_to_measure(step) or (step == 0):
                 return min(count, measuring)
-            self.total = self.budget.estimate(step)
+            self.total = self.budget.total(step)
             self.run.amend_config({"train.steps": self.total})
         assert self.total is not None
-        left = min(self.total, self.config.stop_at or self.total) - step
+        left = max(0, min(self.total, self.config.stop_at or self.total) - step)
         if left and self.budget:
             if self.budget.is_spent():
                 self.run.amend_config({"train.stop_at": step})
@@ -119,7 +144,9 @@ class Training:
     def _advance(self, count: int) -> None:
         progress = self.progress
         rates = learning_rates(self.config, progress.step + np.arange(count), self.total)
-        figures = self.loop(self.feed.take(count * self.config.batch_size), rates)
+        with replicas.together():
+            replicas.tell(rates=rates.tolist())
+            figures = self.learner.advance(rates)
         if not np.isfinite(figures).all():
             self._fail(f"the loss stopped being finite at step {progress.step + len(figures)}")
         momentum, smoothed = self.config.loss_momentum, np.array(progress.smoothed or figures[0])
@@ -154,11 +181,10 @@ class Training:
             f"validation_{name}": float(mean) for name, mean in zip(FIGURES, means, strict=True)
         }
 
-    def _checkpoint_if_due(self) -> None:
-        if time.monotonic() - self.saved_at >= self.config.checkpoint_seconds:
-            self.progress.seconds = self.elapsed()
-            checkpoints.save(self.checkpoints, self.model, self.progress)
-            self.saved_at = time.monotonic()
+    def _checkpoint(self) -> None:
+        self.progress.seconds = self.elapsed()
+        checkpoints.save(self.checkpoints, self.model, self.progress)
+        self.saved_at = time.monotonic()
 
     def _fail(self, what: str) -> None:
         rate = self.config.learning_rate
@@ -167,8 +193,8 @@ class Training:
             f"({rate:g}); try --set train.learning_rate={min(rate / 10, 1e-3):g} or larger batches"
         )
         if self.progress.best:
-            checkpoints.restore(self.model, self.progress.best)
+            checkpoints.restore(model := self.learner.plain_model(), self.progress.best)
             self.checkpoints.mkdir(exist_ok=True)
-            self.model.save(last_good := self.checkpoints / "last-good.keras")
+            model.save(last_good := self.checkpoints / "last-good.keras")
             message += f". The last good weights (step {self.progress.best_step}): {last_good}"
         raise TrainingDiverged(message)
