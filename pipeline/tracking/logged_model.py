@@ -35,6 +35,7 @@ def log_model(client: mlflow.MlflowClient, run: Run, params: dict[str, str], dig
     description = mlflow.models.Model(
         artifact_path=model.artifact_location, run_id=run.id, model_uuid=id, model_id=id
     )
+    description.signature = pyfunc.signature()
     with tempfile.TemporaryDirectory(".partial", ".model.", run.folder) as scratch:
         loader = shutil.copyfile(pyfunc.__file__, Path(scratch, f"{LOADER}.py"))
         mlflow.pyfunc.save_model(
@@ -42,7 +43,6 @@ def log_model(client: mlflow.MlflowClient, run: Run, params: dict[str, str], dig
             loader_module=LOADER,
             data_path=str(run.export),
             code_paths=[str(Path(vae_tf.__file__).parent), str(loader)],
-            signature=pyfunc.signature(),
             pip_requirements=[f"{name}=={version(name)}" for name in PACKAGES],
             mlflow_model=description,
         )
