@@ -32,9 +32,14 @@ def read_delimited(file: Path, request: Request) -> Iterator[pa.Table]:
         encoding = find_encoding(file, request)
         try:
             yield from _read(file, encoding, request)
-        except (UnicodeError, pa.ArrowInvalid) as error:
+        except (UnicodeError, pa.ArrowInvalid, csv.Error) as error:
             if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
                 raise wrong_encoding(file, encoding) from error
+            if re.search("straddling object|field limit", str(error)):
+                raise InputError(
+                    f"{file} has a row of over {_PARSED_BYTES // 2**20} MiB, which is the limit. "
+                    "Look for an unclosed quote, or save the table as Parquet."
+                ) from error
             raise
 
 

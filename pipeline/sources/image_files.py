@@ -28,19 +28,19 @@ warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 
 def open_images(
-    name: str, files: list[Path], root: Path, split_folders: bool, request: Request
+    name: str, files: list[str], root: Path, split_folders: bool, request: Request
 ) -> ImageSource:
     """With `split_folders`, the first folder below `root` is `train` or the like, and no label."""
 
-    def relative(file: Path) -> str:
-        return _printable("/".join(file.parts[len(root.parts) :]))
+    def relative(file: str) -> str:
+        return _printable("/".join(Path(file).parts[len(root.parts) :]))
 
-    def label(file: Path) -> str:
-        return _printable("/".join(file.parts[len(root.parts) + split_folders : -1]))
+    def label(file: str) -> str:
+        return _printable("/".join(Path(file).parts[len(root.parts) + split_folders : -1]))
 
-    def unless_damaged(read: Callable[[Path], Result], file: Path) -> Result | None:
+    def unless_damaged(read: Callable[[Path], Result], file: str) -> Result | None:
         try:
-            return read(file)
+            return read(Path(file))
         except InputError as error:
             if not request.config.skip_damaged:
                 advice = "Remove it, or pass over such files with --set data.skip_damaged=true."

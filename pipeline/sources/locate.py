@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,8 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 
+File = TypeVar("File", str, Path)
+
 
 @dataclass(frozen=True)
 class Located:
@@ -50,11 +53,11 @@ def locate(source: str) -> Located:
     if path.is_file():
         if not path.stat().st_size:
             raise InputError(f"{source} is empty.")
-        return _from_paths(source, path.parent, [path])
+        return _from_paths(source, path.parent, [str(path)])
     if source and path.is_dir():
         return _from_paths(source, path, list(_walk(path)))
     if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
-        files = [Path(match) for match in matches if Path(match).is_file()]
+        files = [match for match in matches if Path(match).is_file()]
         root = Path(os.path.commonpath([Path(match).parent for match in matches]))
         return _from_paths(source, root, files)
     is_path = path.suffix[1:].isalpha() or (len(path.parts) > 1 and path.parent.is_dir())
@@ -89,7 +92,7 @@ def in_memory(data: np.ndarray | pd.DataFrame) -> Located:
     return Located("array", lambda request: (arrays.open_array(array, request), None), digest_array)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path) -> Iterator[str]:
     """Files in name order, without hidden ones and the leavings of Office, macOS and Spark."""
     visited = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -100,14 +103,16 @@ def _walk(folder: Path) -> Iterator[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         visible = (name for name in sorted(files) if not name.startswith((".", "~$", "_SUCCESS")))
-        yield from (Path(parent, name) for name in visible)
+        yield from (f"{parent}{os.sep}{name}" for name in visible)
 
 
-def _from_paths(name: str, root: Path, files: list[Path]) -> Located:
+def _from_paths(name: str, root: Path, paths: list[str]) -> Located:
+    # There may be millions of images, and a Path takes several times the memory of its text.
+    images = [path for path in paths if path.lower().endswith(image_files.EXTENSIONS)]
+    files = [Path(path) for path in paths if not path.lower().endswith(image_files.EXTENSIONS)]
     if idx := [file for file in files if arrays.IDX_NAME.fullmatch(file.name)]:
         labels = filter(Path.is_file, map(arrays.idx_labels_file, idx))
         return _from_files(name, sorted({*idx, *labels}), arrays.open_idx, root)
-    images = [file for file in files if file.suffix.lower() in image_files.EXTENSIONS]
     found = [file for file in files if tables.extension(file) in tables.READERS]
     sure = [file for file in found if tables.extension(file) not in _VAGUE_EXTENSIONS]
     array_files = [file for file in files if tables.extension(file) in arrays.READERS]
@@ -131,28 +136,29 @@ def _from_paths(name: str, root: Path, files: list[Path]) -> Located:
 
 def _passed_over(files: list[Path]) -> tuple[str, ...]:
     """Photos in a format such as HEIC must not vanish without a word."""
-    endings = (file.suffix.lower() for file in files)
-    others = Counter(ending for ending in endings if ending not in image_files.EXTENSIONS)
+    others = Counter(file.suffix.lower() for file in files)
     counts = ", ".join(f"{count:,} {ending or 'other'}" for ending, count in others.most_common(5))
     return (f"Files in no known image format are passed over: {counts}.",) if others else ()
 
 
 def _open_files(
-    root: Path, are_images: bool, name: str, files: list[Path], request: Request
+    root: Path, are_images: bool, name: str, files: list[File], request: Request
 ) -> Parts:
     """Files or folders called `train` and `test` are the source's own splits."""
-    by_split: dict[str | None, list[Path]] = {}
+    by_split: dict[str | None, list[File]] = {}
     for file in files:
-        stem = file.parts[len(root.parts)].lower().partition(".")[0]
+        stem = Path(file).parts[len(root.parts)].lower().partition(".")[0]
         by_split.setdefault(_SPLIT_NAMES.get(stem), []).append(file)
     test = "test" if "test" in by_split else "validation"
     is_split = "train" in by_split and test in by_split and not request.keep_every_row
 
-    def part(files: list[Path]) -> Source:
+    def part(files: list[File]) -> Source:
         if not are_images:
-            return tables.open_tables(name, files, request)
+            return tables.open_tables(name, list(map(Path, files)), request)
         has_split_folders = is_split or None not in by_split
-        return image_files.open_images(name, files, root, has_split_folders, request)
+        return image_files.open_images(
+            name, list(map(str, files)), root, has_split_folders, request
+        )
 
     if not is_split:
         return part(files), None
@@ -166,13 +172,13 @@ def _open_files(
 
 def _from_files(
     name: str,
-    files: list[Path],
-    reader: Callable[[str, list[Path], Request], Parts],
+    files: list[File],
+    reader: Callable[[str, list[File], Request], Parts],
     root: Path | None = None,
 ) -> Located:
     def digest() -> str:
         hashed = hashlib.sha256()
-        for file in files:
+        for file in map(Path, files):
             # A single file's name changes nothing, but its extension and `year=2024` folders do.
             place = file.parts[len(root.parts) :] if root and len(files) > 1 else ()
             partitions = [part for part in file.parts[:-1] if "=" in part]

@@ -18,6 +18,7 @@ from vae_tf.errors import InputError
 from vae_tf.schema import Images, pixels
 
 from ..dataset import factor_column
+from ..environment import import_tensorflow
 from ..parallel import in_parallel
 from .base import MAX_BLOCK_IMAGES, ImageSource, Parts, Request, Shape
 
@@ -60,6 +61,7 @@ def open_catalogue(name: str, request: Request) -> Parts:
     if config.factors and not factors and request.expected is None:
         raise InputError(f"No feature of {name} starts with {config.factors!r} (data.factors).")
     _prepare(builder, name)
+    import_tensorflow()
 
     def part(split: str) -> ImageSource:
         def examples() -> Iterator[dict[str, Any]]:
@@ -113,6 +115,8 @@ def _feature(
 def _prepare(builder: Any, name: str) -> None:
     import tensorflow_datasets as tfds
 
+    if not sys.stderr.isatty():
+        tfds.disable_progress_bar()
     try:
         # Standard output is kept for results.
         with _impatient_downloads(), redirect_stdout(sys.stderr):
@@ -126,9 +130,9 @@ def _prepare(builder: Any, name: str) -> None:
         tfds.download.DownloadError,
         tfds.core.download.download_manager.NonMatchingChecksumError,
     ) as error:
-        cause = " ".join(str(error).split())[:300]
+        cause = " ".join(str(error).split())[:300].rstrip(".")
         raise InputError(
-            f"TensorFlow Datasets could not download {name}: {cause} Check the network and any "
+            f"TensorFlow Datasets could not download {name}: {cause}. Check the network and any "
             "proxy, or give a local file or folder; mnist-5k needs no download."
         ) from error
 
@@ -139,5 +143,5 @@ def _impatient_downloads() -> Iterator[None]:
     from tensorflow_datasets.core.download import downloader
 
     timed = partial(downloader._open_with_requests, timeout=(CONNECT_SECONDS, SILENT_SECONDS))
-    with mock.patch.multiple(downloader, MAX_RETRIES=1, _open_with_requests=timed):
+    with mock.patch.multiple(downloader, MAX_RETRIES=0, _open_with_requests=timed):
         yield

@@ -106,6 +106,13 @@ def test_a_line_without_end(name, saved, refusal):
     assert "has a line of" in refusal(saved(gzip.compress(b"1" * MAX_LINE_LENGTH, 1), name))
 
 
+@pytest.mark.parametrize("rows_above", [20, 400])
+def test_a_row_that_is_too_long(rows_above, saved, refusal):
+    assert "a row of over 1 MiB" in refusal(
+        saved("a,b\n" + "1,x\n" * rows_above + "2," + "y" * 2**22)
+    )
+
+
 def test_a_full_disk(orders, refusal, monkeypatch):
     usage = shutil.disk_usage(".")._replace(free=2**20)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)

@@ -49,7 +49,7 @@ def test_download(saved, tmp_path, monkeypatch, ingested):
     assert_array_equal(test.examples[np.argsort(test.labels), ..., 0], DIGITS[:5])
 
 
-def test_a_failed_download_is_reported_without_long_retries(monkeypatch, refusal):
+def test_a_failed_download_is_reported_without_retries(monkeypatch, refusal):
     attempts, connect = [], connection.create_connection
 
     def counted(address, timeout, **options):
@@ -61,8 +61,8 @@ def test_a_failed_download_is_reported_without_long_retries(monkeypatch, refusal
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(mnist.MNIST, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/")
         assert "could not download mnist" in refusal("mnist")
-    # Four files, each tried twice at most, and never without a limit on the wait.
-    assert 0 < len(attempts) <= 8
+    # Four files, each tried once at most, and never without a limit on the wait.
+    assert 0 < len(attempts) <= 4
     assert None not in attempts
 
 
