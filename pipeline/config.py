@@ -40,11 +40,11 @@ class TrainConfig(Settings):
     batch_size: PositiveInt = 128
     optimizer: Literal["adamw", "adam", "adagrad", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
-    warmup_steps: int = Field(50, ge=0)
-    decay_share: float = Field(0.7, ge=0, le=1)
+    warmup_steps: int = Field(default=50, ge=0)
+    decay_share: float = Field(default=0.7, ge=0, le=1)
     weight_decay: NonNegativeFloat = 0.05
     clip_norm: NonNegativeFloat = 100.0
-    loss_momentum: float = Field(0.9, ge=0, lt=1)
+    loss_momentum: float = Field(default=0.9, ge=0, lt=1)
     validate_every: PositiveInt = 100
     keep: Literal["best", "last"] = "best"
     window_megabytes: PositiveFloat = 192.0
@@ -67,15 +67,15 @@ class EvaluateConfig(Settings):
 
 
 class ScoreConfig(Settings):
-    false_alarm_rate: float = Field(0.01, gt=0, lt=1)
+    false_alarm_rate: float = Field(default=0.01, gt=0, lt=1)
 
 
 class ReportConfig(Settings):
-    examples: int = Field(1500, ge=0)
+    examples: int = Field(default=1500, ge=0)
 
 
 class PromoteConfig(Settings):
-    name: str = Field("vae-tf", pattern=r"^\w[\w.-]*$", max_length=200)
+    name: str = Field(default="vae-tf", pattern=r"^\w[\w.-]*$", max_length=200)
     at_most: dict[str, float] = Field(default_factory=dict)
     at_least: dict[str, float] = Field(default_factory=dict)
     tolerance: NonNegativeFloat = 0.0
@@ -83,7 +83,7 @@ class PromoteConfig(Settings):
 
 class Config(Settings):
     name: str | None = None
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     data: DataConfig = Field(default_factory=DataConfig)
     model: ModelConfig = Field(default_factory=ModelConfig)
     train: TrainConfig = Field(default_factory=TrainConfig)
@@ -202,7 +202,7 @@ def _read_file(file: Path | None) -> dict[str, Any]:
 
 
 def known_keys(section: Any = Config, prefix: str = "") -> list[str]:
-    keys = []
+    keys: list[str] = []
     for name, field in section.model_fields.items():
         is_section = isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
         keys += known_keys(field.annotation, f"{name}.") if is_section else [prefix + name]

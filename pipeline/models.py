@@ -25,7 +25,7 @@ def find_export(store: Path, reference: str) -> Path:
     try:
         run = find_run(store, reference)
     except InputError:
-        if folder.exists() or len(folder.parts) > 1:
+        if len(folder.parts) > 1 or (reference and folder.exists()):
             raise InputError(
                 f"{reference} is no export: give the folder that holds saved_model.pb, or a run"
             ) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vae_tf.errors import InputError
-from vae_tf.schema import Images, Table
+from vae_tf.schema import Images, Schema
 
 from .config import Config
 from .dataset import Dataset
@@ -76,7 +76,7 @@ def _shared_evenly(config: Config) -> Config:
     return config.changed({"train.batch_size": size})
 
 
-def _units(config: Config, schema: Images | Table) -> str:
+def _units(config: Config, schema: Schema) -> str:
     """Equal for models whose log-likelihoods of the same examples can be compared."""
     model = config.model
     # A table's densities are over its standardised values, cut into bins.

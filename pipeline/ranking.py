@@ -20,7 +20,7 @@ def ranked(runs: list[Run]) -> dict[str, Any]:
     groups: dict[tuple[str, str], dict[str, Any]] = {}
     unranked = []
     for run in runs:
-        entry = {"run_id": run.id, "name": run.name}
+        entry: dict[str, Any] = {"run_id": run.id, "name": run.name}
         if not run.is_readable:
             unranked.append(entry | {"status": f"format version {run.record['format_version']}"})
             continue

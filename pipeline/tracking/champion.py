@@ -32,7 +32,7 @@ class Champion:
             return client.get_run(run_id).data.tags[MODEL_TAG]
 
     def is_held_by(self, model_id: str) -> bool:
-        return self.version is not None and self.version.source == f"models:/{model_id}"
+        return self.version is not None and self.version.tags.get(MODEL_TAG) == model_id
 
     def replace(self, run_id: str, model_id: str, units: str, description: str) -> ModelVersion:
         with self.connection.using() as client, store_lock(self.connection.store):
@@ -41,12 +41,21 @@ class Champion:
                 raise RunError(f"{self.reference} changed during the checks; promote again")
             if not if_exists(client.get_registered_model, self.name):
                 client.create_registered_model(self.name)
-            tags = {UNITS_TAG: units} | ({REPLACED_TAG: str(now.version)} if now else {})
+            tags = {MODEL_TAG: model_id, UNITS_TAG: units}
+            tags |= {REPLACED_TAG: str(now.version)} if now else {}
+            # MLflow would look up a source of the form models:/ID in its default database.
+            model = client.get_logged_model(model_id)
             version = client.create_model_version(
-                self.name, f"models:/{model_id}", run_id, tags, None, description, model_id=model_id
+                self.name,
+                model.artifact_location,
+                run_id,
+                tags,
+                None,
+                description,
+                model_id=model_id,
             )
             # The link from the logged model's page to its registered versions.
-            links = json.loads(client.get_logged_model(model_id).tags.get(LINKS_TAG, "[]"))
+            links = json.loads(model.tags.get(LINKS_TAG, "[]"))
             links.append({"name": self.name, "version": version.version})
             client.set_logged_model_tags(model_id, {LINKS_TAG: json.dumps(links)})
             client.set_registered_model_alias(self.name, ALIAS, version.version)

@@ -54,4 +54,4 @@ def log_model(client: mlflow.MlflowClient, run: Run, params: dict[str, str], dig
 
 
 def export_in(model: Path) -> Path | None:
-    return next((file.parent for file in model.glob("data/*/saved_model.pb")), None)
+    return next((file.parent for file in model.glob("**/data/*/saved_model.pb")), None)

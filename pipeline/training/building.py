@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import keras
+import tensorflow as tf
 
 from vae_tf import VAE, ModelSpec
 from vae_tf.errors import InputError
@@ -49,7 +50,8 @@ def build(config: Config, dataset: Dataset, layout: Layout | None = None) -> VAE
     )
     sample = dataset.head("train", min(10_000, max(64, ADAPT_VALUES // math.prod(schema.shape))))
     model.adapt(examples_of(sample, model).x, dataset.size("train"))
-    model.compile(optimizer_for(config.train))
+    is_replicated = tf.distribute.get_strategy().num_replicas_in_sync > 1
+    model.compile(optimizer_for(config.train), jit_compile=False if is_replicated else "auto")
     return model
 
 

@@ -30,7 +30,7 @@ class Feed:
         self.dtype = np.dtype(np.uint8 if isinstance(dataset.schema, Images) else np.float32)
         if isinstance(dataset.schema, Images):
             pixels = dataset.pixels("train")
-            self.file, self.header_bytes = Path(pixels.filename), pixels.offset
+            self.file, self.header_bytes = Path(str(pixels.filename)), pixels.offset
         else:
             self.file, self.header_bytes = _encoded_table(dataset, model), 0
         self.conditions = np.zeros(self.rows, np.int32)

@@ -18,6 +18,8 @@ from vae_tf.errors import RunError
 
 from .. import cluster
 
+OWN_FAULTS = (tf.errors.ResourceExhaustedError, tf.errors.InvalidArgumentError)
+
 
 @cache
 def strategy() -> tf.distribute.Strategy:
@@ -89,10 +91,10 @@ def losing_hosts_explained() -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        if not (_unfinished and cluster.has_workers()):
+        if not (_unfinished and cluster.has_workers()) or isinstance(error, OWN_FAULTS):
             raise
         raise RunError(
-            f"lost touch with another host ({error.message.strip().splitlines()[0][:200]}). "
+            f"lost touch with another host ({type(error).__name__}); see its output. "
             "Run `vae-tf resume latest` on every host to go on"
         ) from error
 

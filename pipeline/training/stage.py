@@ -175,7 +175,7 @@ class Training:
             means = self.figures(*part, np.array([self.model.seed, -1 - index], np.int32))
             return len(part.x) * np.array([means[name] for name in FIGURES], float)
 
-        total = sum(sums(index, part) for index, part in enumerate(self.validation))
+        total = np.sum([sums(index, part) for index, part in enumerate(self.validation)], axis=0)
         means = total / sum(len(part.x) for part in self.validation)
         return {
             f"validation_{name}": float(mean) for name, mean in zip(FIGURES, means, strict=True)

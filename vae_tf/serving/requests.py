@@ -41,13 +41,13 @@ class Options(Settings):
     """A request's `params`."""
 
     endpoint: Endpoint = "encode"
-    n: int = Field(1, ge=1)
-    seed: int = Field(0, ge=0, lt=2**31)
+    n: int = Field(default=1, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     gaps: bool = True
-    level: float = Field(0.9, gt=0, lt=1)
-    reasons: int = Field(3, ge=1)
+    level: float = Field(default=0.9, gt=0, lt=1)
+    reasons: int = Field(default=3, ge=1)
     # 0 stands for the rate that the export was made with.
-    false_alarm_rate: float = Field(0.0, ge=0, lt=1)
+    false_alarm_rate: float = Field(default=0.0, ge=0, lt=1)
 
 
 class Responder:
@@ -178,16 +178,22 @@ def _records(data: Any, field: str) -> pd.DataFrame:
     if isinstance(data, dict):
         if "params" in data:
             raise InputError('beside params, the request needs "dataframe_records", if only []')
-        columns = {name: list(np.atleast_1d(cells)) for name, cells in data.items()}
+        columns = {name: list(map(_bare, np.atleast_1d(cells))) for name, cells in data.items()}
         if len(set(map(len, columns.values()))) > 1:
             raise InputError(f"the fields {', '.join(columns)} must have the same number of rows")
         return pd.DataFrame(columns)
     if not isinstance(data, list) and not np.ndim(data):
         raise InputError("inputs must be a list with one entry for each row")
     if all(isinstance(row, dict) for row in data):
-        # MLflow has wrapped each cell in an array.
-        return pd.DataFrame([{k: np.asarray(v).tolist() for k, v in r.items()} for r in data])
+        return pd.DataFrame([{name: _bare(cell) for name, cell in row.items()} for row in data])
     return pd.DataFrame({field: list(data)})
+
+
+def _bare(cell: Any) -> Any:
+    """MLflow wraps even single values in arrays."""
+    while isinstance(cell, np.ndarray | np.generic) and not cell.ndim:
+        cell = cell.item()
+    return cell
 
 
 def _numbers(rows: pd.DataFrame, field: str, allow_gaps: bool = False) -> np.ndarray:
