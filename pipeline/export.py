@@ -1,6 +1,7 @@
 """The export stage: writes the SavedModel, then loads it and compares it with the trained model."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,14 @@ from vae_tf.scoring import Scorer
 from vae_tf.serving import export as saved_model
 from vae_tf.serving.served import Served
 
-from .dataset import Batch
-from .examples import examples_of, split_examples
+from .dataset import Batch, Dataset, Split
+from .examples import Examples, examples_of, split_examples
 from .run import Run
 
 CHECKED_ROWS = 4
 # Relative to each output's size; compiled graphs reorder float32 sums.
 TOLERANCE = 2e-3
-REFERENCE_VALUES = 2**21
+REFERENCE_VALUES, FEWEST_REFERENCES = 2**20, 20
 
 
 class ExportMismatch(RunError):
@@ -30,17 +31,29 @@ class ExportMismatch(RunError):
 
 def export(run: Run, folder: Path) -> dict[str, Any]:
     model, dataset = run.model, run.dataset
-    reference_rows = max(100, REFERENCE_VALUES // math.prod(model.schema.shape))
-    scorer = Scorer(
-        model,
-        reference=split_examples(dataset, "validation", model, reference_rows),
-        calibration=split_examples(dataset, "calibration", model),
-        false_alarm_rate=run.config.score.false_alarm_rate,
-    )
+    scorer = scorer_for(model, dataset, run.config.score.false_alarm_rate)
     saved_model.export(model, scorer, folder, dataset.label_name)
     difference = _check(Served(folder), model, scorer, dataset.head("validation", CHECKED_ROWS))
     metrics = {"export_difference": difference, "false_alarm_rate": scorer.false_alarm_rate}
-    return {"metrics": metrics}
+    findings = []
+    if (asked := run.config.score.false_alarm_rate) < scorer.false_alarm_rate:
+        findings.append(
+            f"Few rows for the anomaly flag: {len(scorer.calibration)} held-out rows allow a "
+            f"false-alarm rate of {scorer.false_alarm_rate:.1%}, not {asked:.2%}, so the flag is "
+            "set for that. More data, or a larger data.calibration_share, lowers it."
+        )
+    return {"metrics": metrics, "verdict": findings}
+
+
+def scorer_for(model: VAE, dataset: Dataset, false_alarm_rate: float) -> Scorer:
+    def batches(split: Split, at_most: int | None = None) -> Iterator[Examples]:
+        for part in split_examples(dataset, split, model, at_most):
+            yield from part.chunks(saved_model.batch_rows(model))
+
+    # Training rows fit better than new ones, so they are the reference only for want of others.
+    split: Split = "validation" if dataset.size("validation") >= FEWEST_REFERENCES else "train"
+    rows = np.clip(REFERENCE_VALUES // math.prod(model.likelihood.feature_shape), 200, 1000)
+    return Scorer(model, batches(split, int(rows)), batches("calibration"), false_alarm_rate)
 
 
 def _check(served: Served, model: VAE, scorer: Scorer, batch: Batch) -> float:

@@ -30,7 +30,8 @@ def ingest(
     """The data set for `config.source`, or for `data` if given, from `cache` if it is there."""
     source = locate(config.source) if data is None else in_memory(data)
     test = None if config.test is None else locate(config.test)
-    fingerprint = _fingerprint(source, test, config, seed)
+    digest = source.digest()
+    fingerprint = _fingerprint(digest, test, config, seed)
     folder = cache / fingerprint
     if not folder.is_dir():
         cache.mkdir(parents=True, exist_ok=True)
@@ -44,6 +45,7 @@ def ingest(
                     with whole_folder(folder) as partial:
                         stored = _write(source, test, config, seed, partial)
                         stored |= {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
+                        stored["description"]["source_digest"] = digest
                         (partial / MANIFEST).write_text(json.dumps(stored), encoding="utf-8")
         finally:
             lock.unlink(missing_ok=True)
@@ -54,9 +56,9 @@ def ingest(
     return dataset
 
 
-def _fingerprint(source: Located, test: Located | None, config: DataConfig, seed: int) -> str:
+def _fingerprint(digest: str, test: Located | None, config: DataConfig, seed: int) -> str:
     options = config.model_dump(exclude={"source", "test"}, exclude_defaults=True)
-    facts = [FORMAT_VERSION, source.digest(), test and test.digest(), options, seed]
+    facts = [FORMAT_VERSION, digest, test and test.digest(), options, seed]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 

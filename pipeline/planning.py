@@ -19,6 +19,10 @@ NOMINAL_SPEED = 60e9
 # Above this many values an image gets convolutions.
 DENSE_IMAGE_VALUES = 32 * 32 * 3
 VALIDATIONS = 40
+# Rows enough to learn each bin of a number by itself.
+LARGE_TABLE_ROWS = 10_000
+# The bins that the columns of a wide table share, which keeps its steps quick.
+TABLE_BINS = 1024
 
 
 def plan(config: Config, dataset: Dataset) -> Config:
@@ -100,15 +104,19 @@ def _for_photos(schema: Images, rows: int) -> tuple[dict, float]:
 
 
 def _for_table(schema: Table, rows: int) -> tuple[dict, float]:
-    columns = len(schema.modelled)
+    """A small table gets a small model, which can neither overfit nor memorise it."""
+    columns, is_large = len(schema.modelled), rows > LARGE_TABLE_ROWS
     model = {
-        "width": 192,
+        "width": 16 * _clamp(round((2.5 * math.sqrt(rows) + columns / 2) / 16), 2, 12),
         "depth": 2,
-        "latent_size": _clamp(columns + 4, 4, 32),
-        "components": _components(rows),
+        "activation": "relu",
+        "latent_size": _clamp(columns + 4, 4, 24),
+        "components": _clamp(rows / 30, 4, 200),
+        "bins": _clamp(TABLE_BINS / columns, 8, 32 if is_large else 48),
+        "free_bins": is_large,
     }
-    train = {"batch_size": 256 if rows > 10_000 else 128}
-    return {"model": model, "train": train}, _clamp(200 * rows, 5e4, 2.5e6)
+    train = {"batch_size": 256 if is_large else 64}
+    return {"model": model, "train": train}, _clamp(120 * rows, min(300 * rows, 7e4), 2.5e6)
 
 
 def _components(rows: int) -> int:

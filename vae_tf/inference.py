@@ -17,6 +17,8 @@ class Estimate(NamedTuple):
     log_likelihood: tf.Tensor
     reconstruction: tf.Tensor
     kl: tf.Tensor
+    # `log_likelihood` again, with the weights that `reweigh` gives.
+    reweighted: tf.Tensor
 
 
 def estimate(
@@ -28,6 +30,7 @@ def estimate(
     condition: Any = None,
     *,
     shared_noise: bool = False,
+    reweigh: Callable[[Draw], tf.Tensor] | None = None,
 ) -> Estimate:
     """log p(x) from `k * rounds` posterior samples (Rezende et al. 2014, appendix E).
 
@@ -40,19 +43,23 @@ def estimate(
             x, k, substream(seed, index), condition, shared_noise=shared_noise, posterior=posterior
         )
         return Estimate(
-            tf.reduce_logsumexp(
-                tf.concat([sums.log_likelihood[None], draw.log_weights], 0), axis=0
-            ),
+            _log_add(sums.log_likelihood, draw.log_weights),
             sums.reconstruction + tf.reduce_sum(draw.log_likelihood, axis=0),
             sums.kl + tf.reduce_sum(draw.log_posterior - draw.log_prior, axis=0),
+            _log_add(sums.reweighted, reweigh(draw)) if reweigh else sums.reweighted,
         )
 
     zeros = tf.zeros_like(x[:, 0])
-    sums = fold(add_round, Estimate(zeros - math.inf, zeros, zeros), rounds)
+    sums = fold(add_round, Estimate(zeros - math.inf, zeros, zeros, zeros - math.inf), rounds)
     count = tf.cast(rounds * k, tf.float32)
-    return Estimate(
-        sums.log_likelihood - tf.math.log(count), sums.reconstruction / count, sums.kl / count
+    log_likelihood, reweighted = (
+        s - tf.math.log(count) for s in (sums.log_likelihood, sums.reweighted)
     )
+    return Estimate(log_likelihood, sums.reconstruction / count, sums.kl / count, reweighted)
+
+
+def _log_add(log_sum: tf.Tensor, log_terms: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_logsumexp(tf.concat([log_sum[None], log_terms], axis=0), axis=0)
 
 
 def fold(step: Callable[[tf.Tensor, Any], Any], start: Any, rounds: tf.Tensor | int) -> Any:

@@ -50,6 +50,7 @@ def outcome_of(run: Run) -> Outcome:
         "export": str(run.export),
         "model": str(run.model_file),
         "pictures": str(run.stage_folder("evaluate")),
+        "report": str(run.report),
         "metrics": run.metrics,
         "seconds": {stage: result["seconds"] for stage, result in results.items()},
         "verdict": [
@@ -81,6 +82,7 @@ def _text(run: Run, seconds: dict[str, float], findings: list[str]) -> str:
         ),
         ("seconds", ", ".join(f"{stage} {spent:.0f}" for stage, spent in seconds.items())),
         ("pictures", _short(run.stage_folder("evaluate"))),
+        ("report", _short(run.report)),
         ("export", _short(run.export)),
     ]
     lines = [

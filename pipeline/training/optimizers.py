@@ -12,7 +12,8 @@ def optimizer_for(train: TrainConfig) -> keras.Optimizer:
         case "adam":
             return keras.optimizers.Adam(**options)
         case "adagrad":
-            return keras.optimizers.Adagrad(**options)
+            # As Duchi et al. (2011) define it; Keras starts the sum of squares at 0.1.
+            return keras.optimizers.Adagrad(initial_accumulator_value=0, **options)
         case "sgd":
             # Keras sums gradients; scaling the rate makes that the running mean, as for the loss.
             return keras.optimizers.SGD(momentum=train.loss_momentum, **options)

@@ -10,6 +10,9 @@ from vae_tf.schema import Column, Marginal, Table
 
 # The share first given to a category that training never saw.
 UNSEEN_SHARE = 1e-6
+# A bin's position blends its rank, which spreads out a skewed column's bulk, with its size in
+# standard deviations, which keeps linear relations linear up to about the soft limit.
+RANK_SHARE, SOFT_LIMIT = 0.25, 8.0
 
 
 class Cells(NamedTuple):
@@ -28,7 +31,7 @@ class Bins(NamedTuple):
     variance: np.ndarray
     # The border with the next bin.
     edge: np.ndarray
-    # Where a bin lies on a scale on which its column is roughly a standard Gaussian.
+    # Where a bin lies on a scale on which its column has about mean 0 and variance 1.
     position: np.ndarray
 
 
@@ -109,7 +112,9 @@ def _merge(cells: Cells, most_bins: int) -> Bins:
     is_spike, touches = low == high, edge == high
     nudge = np.maximum(np.abs(edge), 1e-3) * 1e-6
     edge = np.where(touches, np.where(is_spike, edge + nudge, edge - nudge), edge)
-    position = ndtri((np.cumsum(share) - share / 2).clip(1e-6, 1 - 1e-6))
+    normal_score = ndtri((np.cumsum(share) - share / 2).clip(1e-6, 1 - 1e-6))
+    size = SOFT_LIMIT * np.arcsinh((mean - share @ mean) / SOFT_LIMIT)
+    position = RANK_SHARE * normal_score + (1 - RANK_SHARE) * size
     return Bins(low, high, share, mean, variance, edge, position)
 
 

@@ -48,17 +48,39 @@ class Mixed(Likelihood):
         return TableInputs(self.groups(), self.gappy, self.spec.free_bins)
 
     def log_prob(self, features: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        of_bins = [
+            tf.reduce_sum(one_hot * logits, -1) - tf.reduce_logsumexp(logits, -1)
+            for one_hot, logits in zip(self.one_hot(x), self._logits(features), strict=True)
+        ]
+        return tf.where(tf.math.is_nan(x), 0.0, self.join(of_bins)) + self.log_within_bin(x)
+
+    def log_within_bin(self, x: tf.Tensor) -> tf.Tensor:
+        """Each cell's log density given its bin: uniform, or a heavy tail past the last one."""
         terms = []
-        for group, logits in zip(self.groups(), self._logits(features), strict=True):
+        for group in self.groups():
             values, seen, one_hot = _locate(x, group)
             bins = group.bins
             widths = np.where(bins.high > bins.low, bins.high - bins.low, np.float32(1))
             distance = tf.nn.relu(bins.low[:, 0] - values) + tf.nn.relu(values - bins.high[:, -1])
-            tail = tf.where(distance > 1e-5, LOG_TAIL_SHARE - 2 * tf.math.log1p(distance), 0.0)
-            inside = tf.reduce_sum(one_hot * np.log(widths), axis=-1)
-            of_bin = tf.reduce_sum(one_hot * logits, axis=-1) - tf.reduce_logsumexp(logits, axis=-1)
-            terms.append(seen * (of_bin + tf.where(distance > 1e-5, tail, -inside)))
-        return self._join(terms)
+            tail = LOG_TAIL_SHARE - 2 * tf.math.log1p(distance)
+            inside = -tf.reduce_sum(one_hot * np.log(widths), axis=-1)
+            terms.append(seen * tf.where(distance > 1e-5, tail, inside))
+        return self.join(terms)
+
+    def one_hot(self, x: tf.Tensor) -> Chances:
+        """Each cell's bin; none for a gap."""
+        return [_locate(x, group)[2] for group in self.groups()]
+
+    def log_chance(self, chances: Chances, x: tf.Tensor) -> tf.Tensor:
+        pairs = zip(chances, self.one_hot(x), strict=True)
+        return tf.math.log(self.join([tf.reduce_sum(a * b, axis=-1) for a, b in pairs]) + 1e-30)
+
+    def moments(self, chances: Chances) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each cell's mean and variance."""
+        pairs = [(chance, g.bins) for chance, g in zip(chances, self.groups(), strict=True)]
+        mean = self.join([tf.reduce_sum(chance * bins.mean, -1) for chance, bins in pairs])
+        squares = [tf.reduce_sum(c * (bins.variance + bins.mean**2), -1) for c, bins in pairs]
+        return mean, tf.nn.relu(self.join(squares) - tf.square(mean))
 
     def log_prob_of_gaps(self, features: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         if self.gap_bias is None:
@@ -75,7 +97,7 @@ class Mixed(Likelihood):
 
     def expected(self, chances: Chances) -> tf.Tensor:
         """A number's mean, and the likeliest category."""
-        return self._join(
+        return self.join(
             [
                 tf.reduce_sum(chance * group.bins.mean, axis=-1)
                 if group.is_numeric
@@ -86,7 +108,7 @@ class Mixed(Likelihood):
 
     def quantile(self, chances: Chances, levels: tf.Tensor) -> tf.Tensor:
         """The value of each cell at `levels` `[batch, columns]`; uniform levels give a sample."""
-        return self._join(
+        return self.join(
             [
                 _quantile(
                     _without_pooled(chance, group), tf.gather(levels, group.columns, axis=-1), group
@@ -144,7 +166,8 @@ class Mixed(Likelihood):
     def _gap_logits(self, features: tf.Tensor) -> tf.Tensor:
         return features[..., -len(self.gappy) :] + self.gap_bias
 
-    def _join(self, by_group: list[tf.Tensor]) -> tf.Tensor:
+    def join(self, by_group: list) -> tf.Tensor:
+        """Values for each group's columns, in the table's order."""
         if len(by_group) == 1:
             return by_group[0]
         return tf.gather(tf.concat(by_group, axis=-1), self.column_order, axis=-1)

@@ -79,6 +79,10 @@ def _cut_into_cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _decimals(values: np.ndarray) -> int | None:
     for decimals in range(-3, MAX_DECIMALS + 1):
-        if np.allclose(np.round(values, decimals), values, rtol=1e-14, atol=0):
+        # A few values rule out most counts.
+        parts = (values[:: len(values) // 16 + 1], values)
+        if all(
+            np.all(np.abs(part.round(decimals) - part) <= 1e-14 * np.abs(part)) for part in parts
+        ):
             return decimals
     return None

@@ -20,6 +20,9 @@ MISSING_NUMBER = (
     *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 WHOLE_WITH_POINT = r"^(-?\d+)\.0+$"
+# How a spreadsheet formula starts. An apostrophe before it marks the cell as text.
+FORMULA = r"[=+\-@\t\r]"
+_MARKED_AS_TEXT = f"^'({FORMULA})"
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
@@ -75,7 +78,7 @@ def as_text(cells: pa.Array) -> pa.Array:
 
 def tidy(cells: pa.Array, missing: pa.Array) -> pa.Array:
     """Text in which equal-looking values are equal, with "" for every spelling of missing."""
-    text = as_text(cells)
+    text = pc.replace_substring_regex(as_text(cells), _MARKED_AS_TEXT, r"\1")
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         composed = (unicodedata.normalize("NFC", cell) for cell in text.to_pylist())
         text = pa.array([cell.replace("\N{NO-BREAK SPACE}", " ") for cell in composed], pa.string())
@@ -106,6 +109,7 @@ def fold_value(value: str) -> str:
 
 
 def fold_name(name: str) -> str:
+    name = re.sub(_MARKED_AS_TEXT, r"\1", name)
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 

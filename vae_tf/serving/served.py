@@ -7,17 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from vae_tf.errors import InputError
 from vae_tf.schema import Images, Table, cells, pixels
-from vae_tf.serving.manifest import Manifest
+from vae_tf.serving.calls import Arrays, Calls, count_rows, generator, select
 from vae_tf.serving.results import check_rate, filled_like, reasons
 
-Arrays = dict[str, np.ndarray]
 # A DataFrame, an array, or for images a list of paths or encoded files.
 Data: TypeAlias = pd.DataFrame | np.ndarray | Sequence
 SAMPLES_PER_CALL = 16
+SCORE_COLUMNS = ("score", "is_anomaly", "p_value", "log_likelihood")
 
 
 def load(export: str | os.PathLike) -> "Served":
@@ -27,17 +26,12 @@ def load(export: str | os.PathLike) -> "Served":
     return Served(max(versions, key=lambda path: int(path.name), default=folder))
 
 
-class Served:
+class Served(Calls):
     """Results keep the input's order, and a DataFrame's index.
 
     A conditional model takes `condition`: a label for each example, or one for all. For a
     DataFrame it defaults to the label's column.
     """
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.manifest = folder, Manifest.read(folder)
-        self.schema = self.manifest.data
-        self.saved_model = tf.saved_model.load(str(folder))
 
     def embed(self, data: Data, condition: Any = None) -> pd.DataFrame | np.ndarray:
         z = self.call("encode", self.inputs(data, condition))["z"]
@@ -52,25 +46,28 @@ class Served:
         *,
         false_alarm_rate: float | None = None,
         explain: int = 0,
+        only_anomalies: bool = False,
     ) -> pd.DataFrame:
-        """`explain` adds that many of the columns that contribute most, with expected values."""
+        """`explain` adds that many of a table's columns that are most off, with expected values:
+        for every row, or with `only_anomalies` for the flagged ones, which is much quicker.
+        """
         if false_alarm_rate is not None:
             check_rate(false_alarm_rate, self.manifest.calibration_rows)
-        explains = explain > 0 and isinstance(self.schema, Table)
-        outputs = self.call("explain" if explains else "score", self.inputs(data, condition))
-        scores = {
-            name: outputs[name] for name in ("score", "is_anomaly", "p_value", "log_likelihood")
-        }
+        inputs = self.inputs(data, condition)
+        scores = pd.DataFrame(self.call("score", inputs), columns=SCORE_COLUMNS)
         if false_alarm_rate is not None:
             scores["is_anomaly"] = scores["p_value"] <= false_alarm_rate
-        if explains:
-            assert isinstance(self.schema, Table)
+        if explain > 0 and isinstance(self.schema, Table):
+            chosen = np.flatnonzero(scores["is_anomaly"] | (not only_anomalies))
+            # At least one row, from which the columns follow.
+            outputs = self.call("explain", select(inputs, chosen if len(chosen) else np.array([0])))
             expected = self.frame(outputs, "expected__")
-            scores |= reasons(outputs["contributions"], expected, self.schema, explain)
-        return pd.DataFrame(scores, data.index if isinstance(data, pd.DataFrame) else None)
+            found = pd.DataFrame(reasons(outputs["contributions"], expected, self.schema, explain))
+            scores = scores.join(found[: len(chosen)].set_axis(chosen))
+        return scores.set_axis(data.index) if isinstance(data, pd.DataFrame) else scores
 
     def heat_map(self, data: Data, condition: Any = None) -> np.ndarray:
-        """Each pixel's or column's part in the score."""
+        """How far each pixel or column is from what the model expects there, in nats."""
         return self.call("explain", self.inputs(data, condition))["contributions"]
 
     def reconstruct(self, data: Data, condition: Any = None) -> pd.DataFrame | np.ndarray:
@@ -101,7 +98,7 @@ class Served:
     ) -> list[pd.DataFrame | np.ndarray]:
         """Multiple imputation: the data completed at random, `draws` times."""
         inputs = self.inputs(data, condition)
-        seeds = _seeds(seed).integers(1, 2**31, draws)
+        seeds = generator(seed).integers(1, 2**31, draws)
         return [self._like(data, inputs, self.draw_gaps(inputs, 0.5, each)) for each in seeds]
 
     def sample(
@@ -137,37 +134,7 @@ class Served:
             inputs = {"x": np.stack([pixels.decode(file, self.schema) for file in files])}
         else:
             inputs = {"x": pixels.conform(np.asarray(data), self.schema)}
-        return inputs | self._condition(condition, _rows(inputs))
-
-    def call(self, signature: str, inputs: Arrays, **scalars: Any) -> Arrays:
-        """A signature on any number of rows, in batches."""
-        if not _rows(inputs):
-            raise InputError("the input has no rows")
-        parts = []
-        for start in range(0, _rows(inputs), self.manifest.batch_rows):
-            batch = {
-                name: part[start : start + self.manifest.batch_rows]
-                for name, part in inputs.items()
-            }
-            if scalars.get("seed"):
-                scalars["seed"] = _seeds(scalars["seed"]).integers(1, 2**31, dtype=np.int32)
-            parts.append(self._run(signature, batch | scalars))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    def call_on_gaps(self, signature: str, inputs: Arrays, **scalars: Any) -> Arrays:
-        """As `call` for the imputing signatures, sparing them the rows that are complete."""
-        names = [name for name in inputs if name != "condition"]
-        gappy = np.any(
-            [_is_gap(inputs[name]).reshape(_rows(inputs), -1).any(1) for name in names], 0
-        )
-        gappy[0] = True
-        outputs = self.call(
-            signature, {name: part[gappy] for name, part in inputs.items()}, **scalars
-        )
-        for name, filled in outputs.items():
-            outputs[name] = inputs[name.rpartition("__")[2]].copy()
-            outputs[name][gappy] = filled
-        return outputs
+        return inputs | self._condition(condition, count_rows(inputs))
 
     def draw_gaps(self, inputs: Arrays, level: float, seed: int) -> Arrays:
         if "impute_draw" not in self.saved_model.signatures:
@@ -182,7 +149,7 @@ class Served:
         """Yields the outputs of one `sample` call after another."""
         if n < 1:
             raise InputError(f"the number of samples must be at least 1, not {n}")
-        given, random, classes = dict(given), _seeds(seed), self.manifest.classes
+        given, random, classes = dict(given), generator(seed), self.manifest.classes
         label = given.pop(self.manifest.condition_name or "", None)
         template = self._template(given, label) if given else {}
         at_once = min(self.manifest.max_samples, SAMPLES_PER_CALL * self.manifest.batch_rows)
@@ -191,7 +158,7 @@ class Served:
             request = {"n": np.int32(rows), "seed": random.integers(2**31, dtype=np.int32)}
             labels = random.choice(classes, rows) if classes and label is None else label
             condition = self._condition(labels, rows)
-            outputs = self._run(
+            outputs = self.run(
                 "sample_given" if given else "sample", condition | template | request
             )
             if not gaps and "impute_draw" in self.saved_model.signatures:
@@ -206,17 +173,6 @@ class Served:
             return pd.DataFrame({name: outputs[prefix + safe] for name, safe in names.items()})
         x = outputs[prefix + "x"]
         return pd.DataFrame(x.reshape(len(x), -1), columns=[c.name for c in self.schema.modelled])
-
-    def _run(self, signature: str, inputs: Mapping[str, Any]) -> Arrays:
-        try:
-            outputs = self.saved_model.signatures[signature](
-                **{name: tf.constant(part) for name, part in inputs.items()}
-            )
-        except tf.errors.InvalidArgumentError as error:
-            # The signatures' own refusals; anything else is a fault of ours.
-            refusal = error.message.partition("assertion failed: [")[2].partition("]")[0]
-            raise InputError(refusal) if refusal else error from None
-        return {name: _to_numpy(tensor) for name, tensor in outputs.items()}
 
     def _examples(self, outputs: Arrays) -> pd.DataFrame | np.ndarray:
         if not self.manifest.signature_names:
@@ -277,27 +233,6 @@ class Served:
         if z.shape[1:] != (self.manifest.latent_size,):
             raise InputError(f"z must have shape [n, {self.manifest.latent_size}], not {z.shape}")
         return z
-
-
-def _rows(inputs: Arrays) -> int:
-    return len(next(iter(inputs.values())))
-
-
-def _seeds(seed: int) -> np.random.Generator:
-    if seed < 0:
-        raise InputError(f"a seed must not be negative, as {seed} is")
-    return np.random.default_rng(seed)
-
-
-def _is_gap(values: np.ndarray) -> np.ndarray:
-    return values == "" if values.dtype == object else np.isnan(values)
-
-
-def _to_numpy(tensor: tf.Tensor) -> np.ndarray:
-    if tensor.dtype != tf.string:
-        return tensor.numpy()
-    codes, distinct = pd.factorize(tensor.numpy())
-    return np.array([word.decode() for word in distinct], object)[codes]
 
 
 def _pixel_mask(mask: np.ndarray | None, x: np.ndarray) -> np.ndarray:

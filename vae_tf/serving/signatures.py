@@ -1,11 +1,13 @@
 """The SavedModel's signatures. Every interface runs these, so each job exists once."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
 from vae_tf import imputation, synthesis
+from vae_tf.donors import Donors
 from vae_tf.likelihoods import Mixed
 from vae_tf.model import VAE
 from vae_tf.schema import Images
@@ -19,15 +21,29 @@ Specs = dict[str, tuple[list, tf.DType]]
 
 
 class Signatures:
-    def __init__(self, model: VAE, scorer: Scorer) -> None:
-        self.model, self.raw = model, RawExamples(model.schema)
+    """Without a `scorer` there are no scoring signatures."""
+
+    def __init__(self, model: VAE, scorer: Scorer | None, donors: Donors | None = None) -> None:
+        self.model, self.scorer, self.donors = model, scorer, donors
+        self.raw = RawExamples(model.schema)
         self.max_samples = MAX_SAMPLED_VALUES // max(64, math.prod(model.likelihood.feature_shape))
         # Traced once each, and shared by the signatures that use them.
         x = tf.TensorSpec([None, math.prod(model.schema.shape)])
         condition, seed = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
         self._encode = _traced(self._center_and_spread, x, condition)
-        self._score = _traced(scorer, x, condition)
-        self._infer = _traced(lambda *given: imputation.infer(model, *given), x, condition, seed)
+        self._score = _traced(lambda *given: scorer and scorer(*given), x, condition)
+        self._infer = _traced(self._belief, x, condition, seed)
+
+    def compiled(self) -> "Signatures":
+        """The same with XLA, which pays on large inputs but which not every consumer has."""
+        twin = copy.copy(self)
+        twin._score = tf.function(
+            lambda *given: self._score(*given), jit_compile=True, autograph=False
+        )
+        twin._infer = tf.function(
+            lambda *given: self._infer(*given), jit_compile=True, autograph=False
+        )
+        return twin
 
     def all(self) -> dict[str, tuple[Callable[[Inputs], Tensors], Specs]]:
         """Each signature's function, and the shapes and types of its inputs."""
@@ -56,7 +72,8 @@ class Signatures:
             level: Specs = {"level": ([], tf.float32)}
             signatures["impute_draw"] = (self.impute_draw, example | level | seed)
             signatures["sample_given"] = (self.sample_given, example | request)
-        return signatures
+        scoring = () if self.scorer else ("score", "score_bytes", "explain")
+        return {name: signature for name, signature in signatures.items() if name not in scoring}
 
     def encode(self, inputs: Inputs) -> Tensors:
         return dict(zip(("z", "z_scale"), self._encode(*self._example(inputs)), strict=True))
@@ -69,17 +86,14 @@ class Signatures:
         return self.decode({**inputs, "z": self.encode(inputs)["z"]})
 
     def score(self, inputs: Inputs) -> Tensors:
-        scores = self._score(*self._example(inputs))._asdict()
-        return {name: scores[name] for name in ("score", "is_anomaly", "p_value", "log_likelihood")}
+        return self._score(*self._example(inputs))._asdict()
 
     def explain(self, inputs: Inputs) -> Tensors:
-        """`score`'s outputs, each pixel's or column's part in it, and what was expected there."""
-        scores = self._score(*self._example(inputs))._asdict()
-        expected = _prefixed("expected", self.raw.to_raw(scores.pop("expected")))
-        scores["contributions"] = tf.reshape(
-            scores["contributions"], [-1, *self.model.schema.shape]
-        )
-        return scores | expected
+        """How far off each pixel or column is, in nats, and what was expected there."""
+        assert self.scorer
+        excess, expected = self.scorer.strangeness.explain(*self._example(inputs))
+        contributions = tf.reshape(excess, [-1, *self.model.schema.shape])
+        return {"contributions": contributions} | _prefixed("expected", self.raw.to_raw(expected))
 
     def impute(self, inputs: Inputs) -> Tensors:
         x, condition = self._example(inputs)
@@ -110,6 +124,10 @@ class Signatures:
 
     def log_prior(self, inputs: Inputs) -> Tensors:
         return {"log_prob": self.model.prior().log_prob(inputs["z"])}
+
+    def _belief(self, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor) -> imputation.Belief:
+        belief = imputation.infer(self.model, x, condition, seed)
+        return self.donors.revise(x, belief, seed) if self.donors else belief
 
     def _center_and_spread(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         encoding = self.model.encode(x, condition)

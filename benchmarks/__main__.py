@@ -1,0 +1,18 @@
+"""Runs the named benchmarks, like `throughput` or `papers:aevb`, and otherwise the quick ones."""
+
+import argparse
+import importlib
+
+import vae_tf_pipeline  # noqa: F401  Sets the libraries' defaults before any of them loads.
+
+QUICK = ("throughput", "anomalies", "imputation", "synthesis", "images")
+LONG = ("quality", "papers", "photos", "scale", "interfaces", "ingest", "serving")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", default=QUICK, help=", ".join(QUICK + LONG))
+for name in parser.parse_args().names:
+    module, _, function = name.partition(":")
+    if module not in QUICK + LONG:
+        parser.error(f"no benchmark {module!r}; there are {', '.join(QUICK + LONG)}")
+    print(f"\n## {name}\n", flush=True)
+    getattr(importlib.import_module(f"benchmarks.{module}"), function or "main")()

@@ -1,0 +1,1 @@
+"""A trained model at work on files: streamed in, and written whole or not at all."""

@@ -1,0 +1,98 @@
+"""A table row's score: -log p(x) under the model, with each number's density smoothed.
+
+The model's own density rewards a number for hitting a spike or a narrow bin, and says little about
+how far off a miss is. Here a number counts by its distance from the decoded mean.
+"""
+
+import numpy as np
+import tensorflow as tf
+
+from vae_tf import imputation
+from vae_tf.draw import Draw
+from vae_tf.likelihoods import Mixed
+from vae_tf.likelihoods.bins import Cells
+from vae_tf.likelihoods.table import Chances
+from vae_tf.model import VAE
+from vae_tf.schema import Table
+from vae_tf.scoring.base import Strangeness
+
+# Variances, as shares of that of a column's bulk. The smoothing is added to the decoded variance.
+# The cap keeps the model from excusing a strange value by being unsure of it.
+SMOOTHING, VARIANCE_CAP = 0.16, 0.3
+DEGREES_OF_FREEDOM = 15
+# This many columns of a row are hidden in turn, to see what the others would have them be.
+SUSPECTS, SUSPECT_ROUNDS = 6, 2
+
+
+class SmoothedDensity(Strangeness):
+    def __init__(self, model: VAE) -> None:
+        super().__init__(model)
+        assert isinstance(model.likelihood, Mixed) and isinstance(model.schema, Table)
+        self.likelihood, groups = model.likelihood, model.likelihood.groups()
+        self.is_number = np.array([c.marginal is not None for c in model.schema.modelled])
+        self.bulk = np.asarray(self.likelihood.join([_bulk_variance(g.cells) for g in groups]))
+
+    def measure(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def smoothed_log_weights(draw: Draw) -> tf.Tensor:
+            costs = self._costs(self.likelihood.chances(draw.features), x, VARIANCE_CAP)
+            gaps = self.likelihood.log_prob_of_gaps(draw.features, x)
+            return draw.log_prior - draw.log_posterior + gaps - tf.reduce_sum(costs, axis=-1)
+
+        estimate = self._estimate(x, condition, smoothed_log_weights)
+        gaps = tf.reduce_mean(tf.cast(tf.math.is_nan(x), tf.float32), axis=1)
+        return tf.stack([-estimate.reweighted, gaps], axis=1), estimate.log_likelihood
+
+    def fit(self, measures: np.ndarray) -> None:
+        score, gaps = measures.T
+        self.usual = np.float32(np.median(score / np.maximum(1 - gaps, 0.1)))
+
+    def score(self, measures: tf.Tensor) -> tf.Tensor:
+        """A gap counts as a usual cell, so that rows with few cells do not look the most normal."""
+        return measures[:, 0] + self.usual * measures[:, 1]
+
+    def explain(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        features = self.model.decode(self.model.encode(x, condition).center(), condition)
+        excess, expected = self._excess(self.likelihood.chances(features), x)
+        # The latents may have absorbed a rare value, so that counts as suspect too.
+        rarity, _ = self._excess([group.bins.share[None] for group in self.likelihood.groups()], x)
+        size = x.shape[-1]
+        count = min(SUSPECTS, size)
+        hidden = tf.one_hot(tf.math.top_k(excess + rarity, count).indices, size)
+        rows, conditions = tf.repeat(x, count, axis=0), tf.repeat(condition, count)
+        others = tf.where(tf.reshape(hidden, [-1, size]) > 0, np.nan, rows)
+        belief = imputation.infer(self.model, others, conditions, 0, SUSPECT_ROUNDS)
+
+        def merged(plain: tf.Tensor, given_others: tf.Tensor) -> tf.Tensor:
+            own = tf.reduce_sum(hidden * tf.reshape(given_others, [-1, count, size]), axis=1)
+            return tf.where(tf.reduce_sum(hidden, axis=1) > 0, own, plain)
+
+        pairs = zip((excess, expected), self._excess(belief.averages, rows), strict=True)
+        excess, expected = (merged(*pair) for pair in pairs)
+        return excess, expected
+
+    def _excess(self, chances: Chances, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """What each cell costs above the expected value, and that value."""
+        expected = self.likelihood.expected(chances)
+        excess = self._costs(chances, x, np.inf) - self._costs(chances, expected, np.inf)
+        return tf.where(tf.math.is_nan(x), 0.0, tf.nn.relu(excess)), expected
+
+    def _costs(self, chances: Chances, x: tf.Tensor, cap: float) -> tf.Tensor:
+        mean, variance = self.likelihood.moments(chances)
+        variance = tf.minimum(variance / self.bulk, cap) + SMOOTHING
+        squared = tf.square(x - mean) / (self.bulk * variance)
+        distance = (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(squared / DEGREES_OF_FREEDOM)
+        # Half a density's usual log-variance term: in full, it punishes broad, normal regions.
+        of_number = distance + tf.math.log(variance / SMOOTHING) / 4
+        of_category = -self.likelihood.log_chance(chances, x) - self.likelihood.log_within_bin(x)
+        return tf.where(tf.math.is_nan(x), 0.0, tf.where(self.is_number, of_number, of_category))
+
+
+def _bulk_variance(cells: Cells) -> np.ndarray:
+    """From the middle 90% of each column, so that a few outliers hide no smaller ones."""
+    ends = np.cumsum(cells.share, axis=1)
+    low, high = (
+        np.take_along_axis(side, np.argmax(ends >= level, axis=1)[:, None], axis=1)[:, 0]
+        for side, level in ((cells.low, 0.05), (cells.high, 0.95))
+    )
+    spread = np.minimum((high - low) / 3.29, 1)
+    return np.float32(np.where(spread < 0.02, 1, spread) ** 2)
