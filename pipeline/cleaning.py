@@ -1,9 +1,11 @@
 """Removing runs, and the cached data that no run uses."""
 
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from vae_tf.errors import InputError
 
@@ -29,15 +31,15 @@ def clean(store: Path, named: list[Recorded], unfinished: bool, dry_run: bool) -
         for work in chosen.values():
             locks.enter_context(work.locked())
             _check_unregistered(work)
-        staying = [work for work in (*runs, *sweeps) if work.id not in chosen]
-        cached = _unused_data(store, staying) + sorted(store.glob("downloads/[!.]*"))
         artifacts = [folder for work in chosen.values() for folder in _artifacts(work)]
+        # Listed afresh, as a run may have started while MLflow was asked.
+        staying = [work for work in (*Run.all(store), *Sweep.all(store)) if work.id not in chosen]
+        cached = _unused_data(store, staying) + sorted(store.glob("downloads/[!.]*"))
         folders = [*artifacts, *(work.folder for work in chosen.values()), *cached]
         size = sum(path.lstat().st_size for folder in folders for path in folder.rglob("*"))
         if not dry_run:
             _remove(list(chosen.values()), folders)
-            if not any(work.is_busy for work in staying):
-                remove_partials(store / "data")
+            _remove_broken_ingests(store / "data")
     return {
         "runs": [{"run_id": work.id, "name": work.name} for work in chosen.values()],
         "cached": [str(folder) for folder in cached],
@@ -54,6 +56,13 @@ def _unused_data(store: Path, staying: list[Any]) -> list[Path]:
     used = {run.result("ingest")["fingerprint"] for run in runs}
     cached = (path for path in store.glob("data/*") if FINGERPRINT.fullmatch(path.name))
     return sorted(path for path in cached if path.name not in used)
+
+
+def _remove_broken_ingests(cache: Path) -> None:
+    for fingerprint in {path.name.split(".")[1] for path in cache.glob(".*.partial")}:
+        # `ingest` holds this lock while it writes.
+        with suppress(Timeout), FileLock(cache / f".{fingerprint}.lock", blocking=False):
+            remove_partials(cache, fingerprint)
 
 
 def _check_unregistered(work: Recorded) -> None:

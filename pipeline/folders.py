@@ -38,9 +38,9 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder.rename(_partial(folder)), ignore_errors=True)
 
 
-def remove_partials(folder: Path) -> None:
-    """What killed processes left in `folder`, where nothing else may be writing now."""
-    for path in folder.glob(".*.partial*"):
+def remove_partials(folder: Path, name: str = "*") -> None:
+    """What killed processes left in `folder`, of files that nothing is writing now."""
+    for path in folder.glob(f".{name}.????????.partial*"):
         shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
 

@@ -41,7 +41,8 @@ def complete(
     """Runs the stages that are missing, and the stage `again` with `overrides` to the config."""
     with run.locked():
         try:
-            cluster.join()
+            if not again:
+                cluster.join()
             remove_partials(run.folder)
             remove_partials(run.folder / "export")
             if run.is_new:

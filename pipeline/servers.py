@@ -44,8 +44,6 @@ def ui_server(store: Path, port: int) -> tuple[str, Serve | None]:
     connection = Connection.configured(store)
     if connection.uri.startswith(("http:", "https:")):
         return connection.address, None
-    if not connection.server and not (store / "mlflow.db").exists():
-        raise InputError(f"there are no runs in {store} yet; start one with `vae-tf train`")
     with _bound(port) as probe:
         port = probe.getsockname()[1]
     close_dead_runs(connection)

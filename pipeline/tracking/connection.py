@@ -1,5 +1,6 @@
 """A client for the store's database, or for the server that `MLFLOW_TRACKING_URI` names."""
 
+import logging
 import os
 import re
 import sqlite3
@@ -21,6 +22,9 @@ from . import database
 EXPERIMENT = "vae-tf"
 # Opens the experiment in the UI's view for model training.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+
+# MLflow prints the traceback of each database error that it raises, and `using` reports those.
+logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
 
 
 class Connection:

@@ -62,11 +62,14 @@ def test_resumes_bit_for_bit_past_a_damaged_checkpoint(
     assert not list(run.folder.rglob("*.partial")) + list(run.folder.glob("checkpoints"))
 
 
-def test_a_run_killed_while_ingesting_is_on_record(bars_file, tmp_path):
-    killed = struck("SIGKILL", PLACES[0], 1, "train", bars_file, "--seed", 7, "--store", tmp_path)
+def test_a_run_killed_while_ingesting_is_on_record(command, bars_file, tmp_path):
+    killed = struck("SIGKILL", PLACES[0], 2, "train", bars_file, "--seed", 7, "--store", tmp_path)
     run = find_run(tmp_path, "latest")
     assert killed.returncode == -signal.SIGKILL
     assert (run.status, run.config.seed) == ("interrupted", 7)
+    assert list(tmp_path.glob("data/.*.partial"))
+    command("clean", "--unfinished", store=tmp_path)
+    assert not list(tmp_path.glob("*/*.partial")) + Run.all(tmp_path)
 
 
 def test_bad_input_leaves_no_run(command, tmp_path):
