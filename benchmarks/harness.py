@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -55,9 +55,24 @@ def train(source: Any, **options: Any) -> Any:
     return vae_tf_pipeline.train(source, store=scratch() / "store", **options)
 
 
-def command(*arguments: Any) -> list[str]:
-    store = ["--store", scratch() / "store"]
-    return list(map(str, [sys.executable, "-m", "vae_tf_pipeline", *arguments, *store]))
+class Finished(NamedTuple):
+    printed: dict[str, Any]
+    seconds: float
+    gigabytes: float
+
+
+def run_command(*arguments: Any) -> Finished:
+    """`vae-tf` in a process of its own, with its wall time and peak memory."""
+    command = [sys.executable, "-m", "vae_tf_pipeline", *arguments, "--store", scratch() / "store"]
+    started = time.perf_counter()
+    with subprocess.Popen([*map(str, command), "--json"], stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"vae-tf {' '.join(map(str, arguments))} failed")
+    return Finished(
+        json.loads(printed), time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    )
 
 
 def peer(module: str, function: str, *arguments: Any) -> Any:

@@ -1,6 +1,5 @@
 """Hide 30% of the cells at random, train on what is left, and fill that same table."""
 
-import subprocess
 import warnings
 from collections.abc import Iterator
 from typing import Self
@@ -12,7 +11,7 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
-from .harness import adult, command, data, print_table, scratch, train
+from .harness import adult, data, print_table, run_command, scratch, train
 
 SEED, HIDDEN, LEVEL = 0, 0.3, 0.9
 # Categories are coded below this, which tells the forest to classify them.
@@ -57,7 +56,7 @@ def main() -> None:
 
 def _filled(*arguments: object) -> pd.DataFrame:
     output = scratch() / "filled.csv"
-    subprocess.run(command("impute", *arguments, "-o", output), check=True, capture_output=True)
+    run_command("impute", *arguments, "-o", output)
     return pd.read_csv(output)
 
 

@@ -70,10 +70,14 @@ def _wants_convolutions(config: Config, schema: Images) -> bool:
 
 
 def _needs_fixed_prior(config: Config) -> bool:
-    """Closed forms and the disentangling objectives are defined against a standard prior."""
+    """Closed forms and the disentangling objectives are defined against a standard prior.
+
+    Under a mixture, a conditional model would keep the class in z and ignore its condition.
+    """
     model = config.model
     is_reweighted = model.beta != 1 or model.free_bits > 0 or model.kl_schedule == "capacity"
-    return model.kl == "analytic" or model.objective in ("tcvae", "mmd") or is_reweighted
+    is_standard = model.kl == "analytic" or model.objective in ("tcvae", "mmd")
+    return is_standard or is_reweighted or model.conditional
 
 
 def _clamp(value: float, low: float, high: float) -> int:
@@ -109,13 +113,15 @@ def _for_table(schema: Table, rows: int) -> tuple[dict, float]:
     model = {
         "width": 16 * _clamp(round((2.5 * math.sqrt(rows) + columns / 2) / 16), 2, 12),
         "depth": 2,
-        "activation": "relu",
+        "activation": "silu" if is_large else "relu",
         "latent_size": _clamp(columns + 4, 4, 24),
         "components": _clamp(rows / 30, 4, 200),
         "bins": _clamp(TABLE_BINS / columns, 8, 32 if is_large else 48),
         "free_bins": is_large,
     }
-    train = {"batch_size": 256 if is_large else 64}
+    train: dict[str, float] = {"batch_size": 64}
+    if is_large:
+        train = {"batch_size": 256, "learning_rate": 5e-3, "weight_decay": 0.15}
     return {"model": model, "train": train}, _clamp(120 * rows, min(300 * rows, 7e4), 2.5e6)
 
 

@@ -54,15 +54,15 @@ def made_once(tmp_path_factory, worker_id):
 
 
 @pytest.fixture(scope="session")
-def table_file(made_once):
-    """2,000 machine readings with every kind of column, and gaps in two."""
+def make_machines():
+    """Machine readings with every kind of column, and gaps in two."""
 
-    def make(folder):
-        random, rows = np.random.default_rng(0), 2000
+    def make(rows, seed):
+        random = np.random.default_rng(seed)
         site = random.choice(3, rows, p=[0.5, 0.3, 0.2])
         load = random.normal(size=rows)
         temperature = (40 + 15 * site + 4 * load + random.normal(size=rows)).round(1)
-        frame = pd.DataFrame(
+        return pd.DataFrame(
             {
                 "unit": [f"U-{number:05}" for number in range(rows)],
                 "site": np.array(["north", "south", "=1+1"])[site],
@@ -80,7 +80,14 @@ def table_file(made_once):
                 "grade": np.where(load > 0.5, "high", "low"),
             }
         )
-        frame.to_csv(folder / "machines.csv", index=False)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def table_file(made_once, make_machines):
+    def make(folder):
+        make_machines(2000, seed=0).to_csv(folder / "machines.csv", index=False)
         return str(folder / "machines.csv")
 
     return Path(made_once("table_file", make))

@@ -183,6 +183,10 @@ class VAE(keras.Model):
         super().compile(optimizer=optimizer, jit_compile=jit_compile, **options)
         self.optimizer.build(self.trainable_weights)
 
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras restores the optimiser of a model with its own `compile` only through this."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+
     @property
     def prefers_xla(self) -> bool:
         """XLA halves the speed of convolutions on a CPU."""

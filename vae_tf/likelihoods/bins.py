@@ -106,10 +106,11 @@ def _merge(cells: Cells, most_bins: int) -> Bins:
     deviations = middles - np.repeat(mean, np.diff(starts, append=len(middles)))
     spreads = deviations**2 + (cells.high - cells.low) ** 2 / 12
     variance = np.add.reduceat(cells.share * spreads, starts) / share
-    low, high = cells.low[starts], cells.high[np.append(starts[1:], len(middles)) - 1]
+    ends = np.append(starts[1:], len(middles)) - 1
+    low, high = cells.low[starts], cells.high[ends]
     edge = (high + np.append(low[1:], high[-1])) / 2
-    # A spike keeps its own value when a bin with width begins or ends right at it.
-    is_spike, touches = low == high, edge == high
+    # A spike stays in its own bin when a cell with width begins or ends right at it.
+    is_spike, touches = cells.low[ends] == high, edge == high
     nudge = np.maximum(np.abs(edge), 1e-3) * 1e-6
     edge = np.where(touches, np.where(is_spike, edge + nudge, edge - nudge), edge)
     normal_score = ndtri((np.cumsum(share) - share / 2).clip(1e-6, 1 - 1e-6))
@@ -119,22 +120,15 @@ def _merge(cells: Cells, most_bins: int) -> Bins:
 
 
 def _bin_starts(shares: np.ndarray, most_bins: int) -> np.ndarray:
-    """Bins of equal weight, where a spike counts as one bin and the tails count extra."""
+    """About `most_bins` of equal weight, where the tails count extra and a heavy cell is alone."""
     if len(shares) <= most_bins:
         return np.arange(len(shares))
     tail_widths = np.diff(ndtri(np.append(0, np.cumsum(shares)).clip(1e-3, 1 - 1e-3)))
     weights = shares + tail_widths / tail_widths.sum()
     for _ in range(20):
         weights = np.minimum(weights, weights.sum() / most_bins)
-    starts, filled, left = [0], 0.0, weights.sum()
-    for index, weight in enumerate(weights):
-        target = left / (most_bins - len(starts) + 1)
-        if (
-            filled
-            and len(starts) < most_bins
-            and (filled + weight / 2 > target or weight > 0.9 * target)
-        ):
-            starts.append(index)
-            left, filled = left - filled, 0.0
-        filled += weight
-    return np.array(starts)
+    heavy = np.flatnonzero(weights > 0.99 * weights.sum() / most_bins)
+    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+    starts = np.flatnonzero(np.diff(np.floor(middles * most_bins), prepend=-1))
+    starts = np.union1d(starts, [heavy, heavy + 1])
+    return starts[starts < len(shares)]

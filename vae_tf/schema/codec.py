@@ -93,7 +93,9 @@ class Codec:
         decimals = np.array([marginal.decimals or 0 for marginal in marginals])
         up, down = 10.0 ** decimals.clip(min=0), 10.0 ** -decimals.clip(max=0)
         has_grid = [marginal.decimals is not None for marginal in marginals]
-        raw = tf.where(has_grid, tf.round(raw * up / down) * down / up, raw)
+        down *= [marginal.step for marginal in marginals]
+        # Graph optimisation would turn a plain division into a product, and 44.4 into 44.40...06.
+        raw = tf.where(has_grid, tf.math.divide_no_nan(tf.round(raw * up / down) * down, up), raw)
         # float32 cannot carry a spike's exact value, so it is put back.
         spikes = [
             [low for low, high in zip(m.lows, m.highs, strict=True) if low == high]

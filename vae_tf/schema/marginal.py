@@ -10,6 +10,8 @@ from vae_tf.settings import Settings
 # A value is stored only if at least this many training rows share it.
 MIN_COUNT = 5
 MAX_DECIMALS = 12
+# Fewer different values could share a factor by chance.
+FEWEST_FOR_STEP = 12
 MAX_SPIKES = 1000
 # Evenly spaced normal scores, so that cells get finer towards both tails.
 CELL_QUANTILES = np.array([NormalDist().cdf(score) for score in np.linspace(-4, 4, 129)])
@@ -25,6 +27,8 @@ class Marginal(Settings):
     lows: tuple[float, ...]
     highs: tuple[float, ...]
     shares: tuple[float, ...]
+    # All values are multiples of this many of their last digit, like 25 for 3750 and 3775.
+    step: int = 1
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         return (values - self.center) / self.spread
@@ -49,7 +53,8 @@ class Marginal(Settings):
         return cls(
             center=float(means[np.searchsorted(starts, len(values) // 2, side="right") - 1]),
             spread=float(values.std()) or 1.0,
-            decimals=_decimals(values),
+            decimals=(decimals := _decimals(values)),
+            step=_step(values, decimals),
             lows=tuple(lows),
             highs=tuple(highs),
             shares=tuple(counts / len(values)),
@@ -86,3 +91,11 @@ def _decimals(values: np.ndarray) -> int | None:
         ):
             return decimals
     return None
+
+
+def _step(values: np.ndarray, decimals: int | None) -> int:
+    if decimals is None:
+        return 1
+    digits = np.unique(np.round(values * 10.0**decimals))
+    is_telling = len(digits) >= FEWEST_FOR_STEP and np.abs(digits).max() < 2**53
+    return int(np.gcd.reduce(digits.astype(np.int64))) if is_telling else 1

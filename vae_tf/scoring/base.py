@@ -9,6 +9,7 @@ import tensorflow as tf
 from vae_tf import inference
 from vae_tf.draw import Draw
 from vae_tf.model import VAE
+from vae_tf.posteriors import Encoding
 
 SAMPLES_AT_ONCE, ROUNDS = 4, 4
 # Examples with more features than this, such as photos, get a single sample.
@@ -18,6 +19,9 @@ MANY_FEATURES = 2**15
 class Strangeness:
     def __init__(self, model: VAE) -> None:
         self.model = model
+
+    def posterior(self, x: tf.Tensor, condition: tf.Tensor) -> Encoding:
+        return self.model.encode(x, condition)
 
     def measure(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """What `score` needs to know of each example, `[batch, measures]`, and its log p(x)."""
@@ -41,12 +45,20 @@ class Strangeness:
         return tf.where(tf.math.is_nan(x), 0.0, excess), expected
 
     def _estimate(
-        self, x: tf.Tensor, condition: tf.Tensor, reweigh: Callable[[Draw], tf.Tensor] | None = None
+        self, x: tf.Tensor, condition: tf.Tensor, *reweigh: Callable[[Draw], tf.Tensor]
     ) -> inference.Estimate:
         """With the same noise for every example, so that no score depends on the batch."""
         is_large = math.prod(self.model.likelihood.feature_shape) > MANY_FEATURES
         k, rounds = (1, 1) if is_large else (SAMPLES_AT_ONCE, ROUNDS)
         x = self.model.likelihood.observe(x, None)
         return inference.estimate(
-            self.model, x, k, rounds, (0, 0), condition, shared_noise=True, reweigh=reweigh
+            self.model,
+            x,
+            k,
+            rounds,
+            (0, 0),
+            condition,
+            shared_noise=True,
+            posterior=self.posterior(x, condition),
+            reweigh=reweigh,
         )

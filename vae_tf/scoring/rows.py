@@ -7,21 +7,25 @@ how far off a miss is. Here a number counts by its distance from the decoded mea
 import numpy as np
 import tensorflow as tf
 
-from vae_tf import imputation
+from vae_tf import imputation, inference
 from vae_tf.draw import Draw
 from vae_tf.likelihoods import Mixed
 from vae_tf.likelihoods.bins import Cells
 from vae_tf.likelihoods.table import Chances
 from vae_tf.model import VAE
+from vae_tf.posteriors import Encoding
 from vae_tf.schema import Table
 from vae_tf.scoring.base import Strangeness
 
 # Variances, as shares of that of a column's bulk. The smoothing is added to the decoded variance.
 # The cap keeps the model from excusing a strange value by being unsure of it.
-SMOOTHING, VARIANCE_CAP = 0.16, 0.3
+SMOOTHING, VARIANCE_CAP = 0.12, 0.4
 DEGREES_OF_FREEDOM = 15
+# Smoothing hides breaches of tight relations, so the exact cost counts past this quantile.
+EXACT_LIMIT, EXACT_WEIGHT = 0.99, 2.0
 # This many columns of a row are hidden in turn, to see what the others would have them be.
 SUSPECTS, SUSPECT_ROUNDS = 6, 2
+GUESSING_ROUNDS = 4
 
 
 class SmoothedDensity(Strangeness):
@@ -30,28 +34,45 @@ class SmoothedDensity(Strangeness):
         assert isinstance(model.likelihood, Mixed) and isinstance(model.schema, Table)
         self.likelihood, groups = model.likelihood, model.likelihood.groups()
         self.is_number = np.array([c.marginal is not None for c in model.schema.modelled])
+        self.is_never_missing = np.array([not c.missing_rate for c in model.schema.modelled])
         self.bulk = np.asarray(self.likelihood.join([_bulk_variance(g.cells) for g in groups]))
+
+    def posterior(self, x: tf.Tensor, condition: tf.Tensor) -> Encoding:
+        """In some columns the encoder has never seen a gap, so those are filled by guesses."""
+        model, is_new_gap = self.model, tf.math.is_nan(x) & self.is_never_missing
+
+        def guess_again(index: tf.Tensor, filled: tf.Tensor) -> tf.Tensor:
+            z = model.encode(filled, condition).center()
+            return tf.where(is_new_gap, self.likelihood.mean(model.decode(z, condition)), x)
+
+        rounds = tf.where(tf.reduce_any(is_new_gap), GUESSING_ROUNDS, 0)
+        return model.encode(inference.fold(guess_again, x, rounds), condition)
 
     def measure(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def smoothed_log_weights(draw: Draw) -> tf.Tensor:
             costs = self._costs(self.likelihood.chances(draw.features), x, VARIANCE_CAP)
-            gaps = self.likelihood.log_prob_of_gaps(draw.features, x)
-            return draw.log_prior - draw.log_posterior + gaps - tf.reduce_sum(costs, axis=-1)
+            return draw.log_prior - draw.log_posterior - tf.reduce_sum(costs, axis=-1)
 
-        estimate = self._estimate(x, condition, smoothed_log_weights)
+        def exact_log_weights(draw: Draw) -> tf.Tensor:
+            return draw.log_weights - self.likelihood.log_prob_of_gaps(draw.features, x)
+
+        estimate = self._estimate(x, condition, smoothed_log_weights, exact_log_weights)
+        smoothed, exact = estimate.reweighted
         gaps = tf.reduce_mean(tf.cast(tf.math.is_nan(x), tf.float32), axis=1)
-        return tf.stack([-estimate.reweighted, gaps], axis=1), estimate.log_likelihood
+        return tf.stack([-smoothed, -exact, gaps], axis=1), estimate.log_likelihood
 
     def fit(self, measures: np.ndarray) -> None:
-        score, gaps = measures.T
-        self.usual = np.float32(np.median(score / np.maximum(1 - gaps, 0.1)))
+        costs, gaps = measures[:, :2], measures[:, 2:]
+        self.usual = np.median(costs / np.maximum(1 - gaps, 0.1), axis=0)
+        self.limit = np.float32(np.quantile((costs + self.usual * gaps)[:, 1], EXACT_LIMIT))
 
     def score(self, measures: tf.Tensor) -> tf.Tensor:
-        """A gap counts as a usual cell, so that rows with few cells do not look the most normal."""
-        return measures[:, 0] + self.usual * measures[:, 1]
+        # A gap counts as a usual cell, so that rows with few cells do not look the most normal.
+        smoothed, exact = tf.unstack(measures[:, :2] + self.usual * measures[:, 2:], 2, axis=1)
+        return smoothed + EXACT_WEIGHT * tf.nn.relu(exact - self.limit)
 
     def explain(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        features = self.model.decode(self.model.encode(x, condition).center(), condition)
+        features = self.model.decode(self.posterior(x, condition).center(), condition)
         excess, expected = self._excess(self.likelihood.chances(features), x)
         # The latents may have absorbed a rare value, so that counts as suspect too.
         rarity, _ = self._excess([group.bins.share[None] for group in self.likelihood.groups()], x)
