@@ -13,6 +13,12 @@ from .environment import import_tensorflow
 
 HOST = "127.0.0.1"
 MAX_BODY_BYTES = 32 * 2**20
+# The UI's pages probe for features that a local store lacks, and MLflow logs each as an error.
+UI_SETTINGS = {
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "PYTHONWARNINGS": "ignore",
+}
 
 # Serves until the process is told to stop.
 Serve = Callable[[], None]
@@ -51,15 +57,18 @@ def ui_server(store: Path, port: int) -> tuple[str, Serve | None]:
         experiment = connection.experiment_id()
     command = [sys.executable, "-m", "mlflow", "ui", "--host", HOST, "--port", str(port)]
     command += ["--default-artifact-root", database.artifact_root(store), "--no-serve-artifacts"]
-    command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    command += ["--workers", "1", "--uvicorn-opts", "--log-level critical"]
     # Not among the arguments, where other users could read a password.
-    environment = os.environ | {"MLFLOW_BACKEND_STORE_URI": connection.uri}
+    environment = os.environ | UI_SETTINGS | {"MLFLOW_BACKEND_STORE_URI": connection.uri}
 
     def serve() -> None:
         os.dup2(2, 1)  # Standard output has had its one answer.
         os.execve(sys.executable, command, environment)
 
-    return f"http://{HOST}:{port}/#/experiments/{experiment}/runs", serve
+    return (
+        f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning",
+        serve,
+    )
 
 
 def _bound(port: int) -> socket.socket:

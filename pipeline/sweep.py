@@ -9,6 +9,7 @@ from vae_tf.errors import InputError, RunError
 
 from . import cluster, runner
 from .config import Config, validate
+from .environment import import_tensorflow
 from .folders import remove_folder
 from .ranking import CRITERION, listed
 from .records import Recorded, pick
@@ -59,6 +60,7 @@ def complete(sweep: Sweep) -> Sweep:
     with sweep.locked():
         cluster.join()
         _check_data(sweep, base)
+        import_tensorflow()
         from .tracking import open_in_mlflow
         from .tracking.sweeps import tracked
 

@@ -49,7 +49,7 @@ def log_model(client: mlflow.MlflowClient, run: Run, params: dict[str, str], dig
         client.log_model_artifacts(id, packed)
     client.finalize_logged_model(id, "READY")
     if not logged.outputs or id not in [output.model_id for output in logged.outputs.model_outputs]:
-        client.log_outputs(run.id, [LoggedModelOutput(id, int(run.metrics["steps"]))])
+        client.log_outputs(run.id, [LoggedModelOutput(id, step=0)])
     return id
 
 

@@ -159,9 +159,13 @@ class Tracker:
         """Stamped with the stage's own time, so that MLflow drops them if they are sent twice."""
         run = self.run
         result, moment = run.result(stage), _finished_at(run.stage_folder(stage))
-        step = 0 if stage == "ingest" else run.result("train")["metrics"]["steps"]
+        # A figure with a curve ends that curve. The UI draws the others, at step 0, as bars.
+        last = run.result("train")["history"][-1] if stage == "evaluate" else {}
         figures = result.get("metrics", {}) | {f"{stage}_seconds": result["seconds"]}
-        return [Metric(name, value, moment, step, model_id) for name, value in figures.items()]
+        return [
+            Metric(name, value, moment, last["step"] if name in last else 0, model_id)
+            for name, value in figures.items()
+        ]
 
     def _log_origin(self, fingerprint: str) -> None:
         client, run = self.connection.client, self.run

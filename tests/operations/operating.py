@@ -30,7 +30,7 @@ TINY = {
     "evaluate.samples": 5,
 }
 # Only ends a test that would otherwise hang.
-PATIENCE = 900
+PATIENCE = 600
 
 
 def tiny(**changes):
