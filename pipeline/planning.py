@@ -114,9 +114,9 @@ def _for_table(schema: Table, rows: int) -> tuple[dict, float]:
         "width": 16 * _clamp(round((2.5 * math.sqrt(rows) + columns / 2) / 16), 2, 12),
         "depth": 2,
         "activation": "silu" if is_large else "relu",
-        "latent_size": _clamp(columns + 4, 4, 24),
+        "latent_size": _clamp(columns + 2, 4, 24),
         "components": _clamp(rows / 30, 4, 200),
-        "bins": _clamp(TABLE_BINS / columns, 8, 32 if is_large else 48),
+        "bins": _clamp(TABLE_BINS / columns, 8, 32),
         "free_bins": is_large,
     }
     train: dict[str, float] = {"batch_size": 64}

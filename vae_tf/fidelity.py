@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from vae_tf.schema import Column
 
@@ -87,7 +88,10 @@ def detector_auc(real: pd.DataFrame, synthetic: pd.DataFrame, columns: Sequence[
     )
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     is_synthetic = np.arange(len(both)) >= len(real)
-    return float(cross_val_score(trees, features, is_synthetic, cv=folds, scoring="roc_auc").mean())
+    # On so few rows threads gain nothing, and on a busy machine their waiting costs many seconds.
+    with threadpool_limits(1, "openmp"):
+        scores = cross_val_score(trees, features, is_synthetic, cv=folds, scoring="roc_auc")
+    return float(scores.mean())
 
 
 def copy_share(rows: pd.DataFrame, training: pd.DataFrame) -> float:

@@ -18,7 +18,7 @@ from vae_tf.model import VAE
 from vae_tf.posteriors import Encoding
 from vae_tf.seeds import Seed, substream, uniform
 
-SAMPLES_AT_ONCE, ROUNDS = 32, 8
+SAMPLES_AT_ONCE, ROUNDS = 32, 6
 SAMPLES_PER_PARTICLE = 4
 # Examples with many features get fewer samples at once, so that they come to about this many.
 VALUES_AT_ONCE = 2**17

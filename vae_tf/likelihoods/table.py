@@ -20,7 +20,7 @@ from vae_tf.seeds import Seed, substream, uniform
 from vae_tf.spec import ModelSpec
 
 IMPOSSIBLE = -1e30
-MIN_SCALE = 0.02
+MIN_SCALE, BELL_DEGREES = 0.02, 6
 # What a value pays for lying outside its column's range, before its distance counts.
 LOG_TAIL_SHARE = math.log(0.5)
 
@@ -145,7 +145,7 @@ class Mixed(Likelihood):
     def _marginal_logits(group: Group) -> np.ndarray:
         """With the bell curve at location 0 and scale 1, these give each column's marginal."""
         log_shares = np.log(group.bins.share.clip(min=1e-12))
-        return log_shares + group.is_numeric * group.bins.position**2 / 2
+        return log_shares - group.is_numeric * _bell(group.bins.position).numpy()
 
     def _logits(self, features: tf.Tensor) -> list[tf.Tensor]:
         parts = tf.split(features, self.sizes, axis=-1)
@@ -157,7 +157,7 @@ class Mixed(Likelihood):
             if curve_size:
                 loc, raw_scale = tf.split(bell[..., None], 2, axis=-2)
                 scale = tf.nn.softplus(raw_scale + math.log(math.e - 1)) + MIN_SCALE
-                logits -= 0.5 * tf.square((group.bins.position - loc) / scale)
+                logits += _bell((group.bins.position - loc) * (1 / scale))
             if free_size:
                 logits += tf.reshape(free, tf.concat([tf.shape(free)[:-1], group.shape], axis=0))
             all_logits.append(logits)
@@ -171,6 +171,11 @@ class Mixed(Likelihood):
         if len(by_group) == 1:
             return by_group[0]
         return tf.gather(tf.concat(by_group, axis=-1), self.column_order, axis=-1)
+
+
+def _bell(distance: tf.Tensor) -> tf.Tensor:
+    """Student's t, under which one surprising cell cannot outweigh the rest of a row."""
+    return -(BELL_DEGREES + 1) / 2 * tf.math.log(1 + tf.square(distance) / BELL_DEGREES)
 
 
 def _locate(x: tf.Tensor, group: Group) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:

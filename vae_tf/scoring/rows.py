@@ -22,7 +22,7 @@ from vae_tf.scoring.base import Strangeness
 SMOOTHING, VARIANCE_CAP = 0.12, 0.4
 DEGREES_OF_FREEDOM = 15
 # Smoothing hides breaches of tight relations, so the exact cost counts past this quantile.
-EXACT_LIMIT, EXACT_WEIGHT = 0.99, 2.0
+EXACT_LIMIT, EXACT_WEIGHT, FEW_ROWS = 0.99, 2.0, 30
 # This many columns of a row are hidden in turn, to see what the others would have them be.
 SUSPECTS, SUSPECT_ROUNDS = 6, 2
 GUESSING_ROUNDS = 4
@@ -64,7 +64,9 @@ class SmoothedDensity(Strangeness):
     def fit(self, measures: np.ndarray) -> None:
         costs, gaps = measures[:, :2], measures[:, 2:]
         self.usual = np.median(costs / np.maximum(1 - gaps, 0.1), axis=0)
-        self.limit = np.float32(np.quantile((costs + self.usual * gaps)[:, 1], EXACT_LIMIT))
+        middle, high = np.quantile((costs + self.usual * gaps)[:, 1], [0.5, EXACT_LIMIT])
+        # A few rows understate the tail, so the limit then lies farther out.
+        self.limit = np.float32(high + (high - middle) * FEW_ROWS / len(costs))
 
     def score(self, measures: tf.Tensor) -> tf.Tensor:
         # A gap counts as a usual cell, so that rows with few cells do not look the most normal.
