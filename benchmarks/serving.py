@@ -5,6 +5,7 @@ import http.client
 import io
 import json
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ import pandas as pd
 import psutil
 from PIL import Image
 
-from .harness import command, print_table, train
+from .harness import print_table, train
 
 SECONDS = 4
 # The endpoint, the rows in each request, and the number of clients.
@@ -47,7 +48,7 @@ def _png(pixels: np.ndarray) -> str:
 
 
 def measure(name: str, export: str, records: list[dict[str, Any]]) -> Iterator[tuple]:
-    line = command("serve", export, "--port", 0, "--json")
+    line = [sys.executable, "-m", "vae_tf_pipeline", "serve", export, "--port", "0", "--json"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
         try:
             printed = "".join(iter(lambda: server.stdout.readline().rstrip("}\n"), ""))
