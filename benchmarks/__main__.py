@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-import vae_tf_pipeline  # noqa: F401  Sets the libraries' defaults before any of them loads.
+from vae_tf_pipeline.environment import import_tensorflow
 
 QUICK = ("throughput", "anomalies", "imputation", "synthesis", "images")
 LONG = ("quality", "papers", "photos", "scale", "interfaces", "ingest", "serving")
@@ -14,5 +14,7 @@ for name in parser.parse_args().names:
     module, _, function = name.partition(":")
     if module not in QUICK + LONG:
         parser.error(f"no benchmark {module!r}; there are {', '.join(QUICK + LONG)}")
+    if module != "ingest":  # whose processes inherit this one's memory
+        import_tensorflow()
     print(f"\n## {name}\n", flush=True)
     getattr(importlib.import_module(f"benchmarks.{module}"), function or "main")()

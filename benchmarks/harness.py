@@ -110,6 +110,12 @@ def seconds(work: Callable[[], Any], repeats: int = REPEATS) -> float:
     return statistics.median(once() for _ in range(repeats))
 
 
+def steady_rate(run: Any) -> float:
+    """Examples a second: the median between validations, without the first span, which compiles."""
+    history = pd.DataFrame(run.result("train")["history"][1:]).diff()
+    return run.config.train.batch_size * (history["step"] / history["seconds"]).median()
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """In Markdown, each row as soon as it is known."""
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)

@@ -13,7 +13,7 @@ from vae_tf_pipeline.evaluate import Bounds
 from vae_tf_pipeline.examples import Examples
 from vae_tf_pipeline.progress import progress_bar
 
-from .harness import REPEATS, data, peer, print_table, seconds, train
+from .harness import REPEATS, data, peer, print_table, seconds, steady_rate, train
 
 BATCH, EPOCHS = 100, 2
 NETWORK = {"latent_size": 20, "width": 512, "depth": 1, "activation": "relu"}
@@ -28,14 +28,12 @@ def main() -> None:
     settings |= {"train.batch_size": BATCH, "train.optimizer": "adam", "train.clip_norm": 0}
     settings |= {"train.learning_rate": 1e-3, "train.validate_every": 600, "evaluate.samples": 1}
     run = train(data("mnist"), epochs=REPEATS + 2, settings=settings)
-    history = run.result("train")["history"][1:-1]
-    steps, spent = (np.diff([entry[key] for entry in history]) for key in ("step", "seconds"))
     x = np.float32(run.dataset.pixels("train").reshape(-1, 784) / 255)
     pythae = statistics.median(
         peer("pythae_vae", "training_seconds", data("mnist"), EPOCHS) for _ in range(REPEATS)
     )
     rates = {
-        "vae-tf pipeline": BATCH * np.median(steps / spent),
+        "vae-tf pipeline": steady_rate(run),
         "`VAE.fit`": _fit_rate(VAE((28, 28, 1), **NETWORK), x),
         "plain Keras `fit`": _fit_rate(PlainVAE(), x),
         "pythae": EPOCHS * 60_000 / pythae,
