@@ -105,6 +105,7 @@ def test_a_report_can_leave_out_the_examples(table_run, tmp_path):
     assert unit not in page and 'alt="latent map"' in page
 
 
+@pytest.mark.slow
 def test_the_ui_shows_a_copied_store_with_its_report(browser, command, bars_store, bars_run):
     run = find_run(bars_store, "bars")
     # As `kill -9` leaves a run.

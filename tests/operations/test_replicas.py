@@ -89,6 +89,7 @@ def test_mirrored_devices_take_one_devices_steps(on_one_device, tmp_path):
     assert_same_gradients(tmp_path / "model.keras", model)
 
 
+@pytest.mark.slow
 def test_two_workers_take_one_workers_steps(on_one_device, tmp_path):
     (config, model), (first, second) = on_one_device, hosts()
     line = (sys.executable, "-c", TRAIN_STAGE, config)
