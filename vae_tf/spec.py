@@ -32,20 +32,20 @@ class ModelSpec(Settings):
 
     network: Literal["dense", "conv"] = "dense"
     width: PositiveInt = 256
-    depth: int = Field(3, ge=0)
-    decoder_depth: int | None = Field(None, ge=0)
+    depth: int = Field(default=3, ge=0)
+    decoder_depth: int | None = Field(default=None, ge=0)
     activation: Literal["silu", "relu", "tanh"] = "silu"
     residual: bool = True
 
     posterior: PosteriorName = "gaussian"
-    degrees_of_freedom: float = Field(10.0, gt=2)
+    degrees_of_freedom: float = Field(default=10.0, gt=2)
     prior: PriorName = "standard"
     components: PositiveInt = 200
-    flow_steps: int = Field(4, ge=2)
+    flow_steps: int = Field(default=4, ge=2)
 
     likelihood: LikelihoodName = "auto"
     likelihood_scale: PositiveFloat | Literal["shared", "decoded"] = "shared"
-    bins: int = Field(32, ge=2, le=256)
+    bins: int = Field(default=32, ge=2, le=256)
     free_bins: bool = True
 
     objective: Literal["elbo", "iwae", "tcvae", "mmd"] = "elbo"

@@ -39,14 +39,16 @@ def impute_table(
             counts["filled"] += int((batch.examples.isna() | (batch.examples == "")).sum(axis=None))
             served = job.served
             inputs = served.inputs(batch.examples, batch.labels)
-            bounds = [_bounds(job, served.draw_gaps(inputs, interval, 0))] if interval else []
+            central = served.draw_gaps(inputs, interval, 0) if interval else {}
             if draws:
-                drawn = (served.draw_gaps(inputs, 0.5, s) for s in seeds.integers(1, 2**31, draws))
+                drawn = seeds.integers(1, 2**31, draws)
+                fillings = [served.frame(served.draw_gaps(inputs, 0.5, each)) for each in drawn]
+            elif central:
+                fillings = [served.frame(central, "expected__")]
             else:
-                drawn = (served.call_on_gaps("impute", inputs) for _ in range(1))
-            tables = [
-                pd.concat([_filled(job, batch, served.frame(d)), *bounds], axis=1) for d in drawn
-            ]
+                fillings = [served.frame(served.call_on_gaps("impute", inputs))]
+            bounds = [_bounds(job, central)] if central else []
+            tables = [pd.concat([_filled(job, batch, each), *bounds], axis=1) for each in fillings]
             yield _numbered(tables) if draws else tables[0]
 
     return {"rows": write_table(frames(), job.output)} | counts

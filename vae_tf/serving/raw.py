@@ -17,6 +17,10 @@ class RawExamples:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.codec = Codec(schema) if isinstance(schema, Table) else None
+        if self.codec:
+            # Traced once, as most signatures use it and some do so several times.
+            values = [tf.TensorSpec([None, *schema.shape])]
+            self._decode = tf.function(self.codec.to_raw, values, autograph=False)
         self.names: dict[str, str] = {}
         if isinstance(schema, Table) and has_named_columns(schema):
             self.names = signature_names(schema)
@@ -46,7 +50,7 @@ class RawExamples:
         if self.codec is None:
             x = tf.reshape(values, [-1, *self.shape])
             return {"x": x if isinstance(self.schema, Images) else tf.cast(x, tf.float64)}
-        numbers, texts = self.codec.to_raw(values)
+        numbers, texts = self._decode(values)
         if not self.names:
             return {"x": tf.reshape(numbers, [-1, *self.shape])}
         outputs: Tensors = {}

@@ -101,10 +101,12 @@ class Signatures:
         return self.raw.fill(inputs, x, imputation.best_guess(self.model, belief))
 
     def impute_draw(self, inputs: Inputs) -> Tensors:
-        """A random completion, and the central interval with `level` of each gap's chances."""
+        """A random completion, the best guess, and each gap's central interval at `level`."""
         x, condition = self._example(inputs)
         belief, level = self._infer(x, condition, inputs["seed"]), inputs["level"]
         outputs = self.raw.fill(inputs, x, belief.completion)
+        best = self.raw.fill(inputs, x, imputation.best_guess(self.model, belief))
+        outputs |= _prefixed("expected", best)
         for side, share in (("lower", (1 - level) / 2), ("upper", (1 + level) / 2)):
             bound = self.model.likelihood.quantile(belief.averages, tf.fill(tf.shape(x), share))
             outputs |= _prefixed(side, self.raw.fill(inputs, x, bound))
