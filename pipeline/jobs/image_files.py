@@ -43,7 +43,9 @@ def png_folder(output: Path) -> Iterator[Callable[[Iterable, np.ndarray], int]]:
     mark.add_text("Software", SOFTWARE)
 
     def save(names: Iterable, pixels: np.ndarray) -> int:
-        for name, image in zip(names, np.uint8(np.round(255 * pixels.clip(0, 1))), strict=True):
+        for name, image in zip(
+            names, (255 * pixels.clip(0, 1)).round().astype(np.uint8), strict=True
+        ):
             file = _free_file(folder, name)
             file.parent.mkdir(parents=True, exist_ok=True)
             picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)

@@ -58,7 +58,9 @@ def _train_on(model: VAE, rows: Examples, run: Run) -> None:
 
 def _donors(model: VAE, rows: Examples) -> Donors:
     infer = tf.function(
-        lambda *given: imputation.infer(model, *given, 0), jit_compile=True, autograph=False
+        lambda x, condition: imputation.infer(model, x, condition, 0),
+        jit_compile=True,
+        autograph=False,
     )
     size, total = max(1, export.batch_rows(model) // 8), len(rows.x)
     # Batches of one size, so that it compiles once.

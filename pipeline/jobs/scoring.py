@@ -60,7 +60,8 @@ def score(
             yield job.with_ids(batch, scores)
         # Still inside the writing, so that a wrong label leaves no output.
         if labelled:
-            found.update(_detection(*map(np.concatenate, zip(*labelled, strict=True)), anomalous))
+            labels, values = map(np.concatenate, zip(*labelled, strict=True))
+            found.update(_detection(labels, values, anomalous))
         elif anomalous:
             raise InputError(
                 f"--anomalous needs labels, and {source} has none; name their column with --label"

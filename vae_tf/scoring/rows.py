@@ -118,4 +118,4 @@ def _bulk_variance(cells: Cells) -> np.ndarray:
         for side, level in ((cells.low, 0.05), (cells.high, 0.95))
     )
     spread = np.minimum((high - low) / 3.29, 1)
-    return np.float32(np.where(spread < 0.02, 1, spread) ** 2)
+    return np.square(np.where(spread < 0.02, 1, spread), dtype=np.float32)
