@@ -7,6 +7,7 @@ dataset.json            the format version, schema, labels, shard sizes and desc
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,8 @@ class Batch:
     source: pd.DataFrame | None = None
     # A later input's further ID columns and its free text, to be copied to per-row outputs.
     carried: pd.DataFrame | None = None
+    # The table as a later input spells its numbers and dates.
+    spelled: Table | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -92,6 +95,12 @@ class Dataset:
         ]
         sample = pa.concat_tables(parts).take(np.searchsorted(rising, chosen))
         return self._batch(sample, split, chosen)
+
+    def label_counts(self, split: Split) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for number in range(len(self._shard_sizes[split])):
+            counts.update(self._shard(split, number)["label"].cast(pa.string()).to_pylist())
+        return counts
 
     def pixels(self, split: Split) -> np.memmap:
         """The whole split as a read-only memory map."""

@@ -36,7 +36,7 @@ def examples_of(batch: Batch, model: VAE) -> Examples:
         condition = pd.Index(model.classes).get_indexer(batch.labels).astype(np.int32)
         if (condition < 0).any():
             raise InputError(
-                f"label {batch.labels[condition < 0][0]!r} does not occur in the training split, "
+                f"label {str(batch.labels[condition < 0][0])!r} is not in the training split, "
                 "so the model cannot be conditioned on it"
             )
     return Examples(np.asarray(x).reshape(len(x), -1), condition)

@@ -1,6 +1,7 @@
 """The export stage: writes the SavedModel, then loads it and compares it with the trained model."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ class ExportMismatch(RunError):
 def export(run: Run, folder: Path) -> dict[str, Any]:
     model, dataset = run.model, run.dataset
     scorer = scorer_for(model, dataset, run.config.score.false_alarm_rate)
-    saved_model.export(model, scorer, folder, dataset.label_name)
+    labels = dataset.label_counts("train") if model.classes else Counter()
+    counts = [labels[label] for label in model.classes]
+    saved_model.export(model, scorer, folder, dataset.label_name, counts)
     difference = _check(Served(folder), model, scorer, dataset.head("validation", CHECKED_ROWS))
     metrics = {"export_difference": difference, "false_alarm_rate": scorer.false_alarm_rate}
     findings = []

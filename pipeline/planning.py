@@ -9,10 +9,11 @@ from typing import Any
 from vae_tf.errors import InputError
 from vae_tf.likelihoods import default_likelihood
 from vae_tf.networks import Pyramid
-from vae_tf.schema import Images, Table
+from vae_tf.schema import MIN_COUNT, Images, Table
+from vae_tf.schema.cells import quoted
 
 from .config import Config, merge, validate
-from .dataset import Dataset
+from .dataset import SPLITS, Dataset
 
 # Multiply-adds a second that a laptop sustains; turns `--time` into a network size.
 NOMINAL_SPEED = 60e9
@@ -28,8 +29,8 @@ TABLE_BINS = 1024
 def plan(config: Config, dataset: Dataset) -> Config:
     chosen = config.model_dump(exclude_unset=True)
     schema, rows = dataset.schema, dataset.size("train")
-    if config.model.conditional and not dataset.label_values:
-        raise InputError("model.conditional needs labels: class folders, or --label COLUMN")
+    if config.model.conditional:
+        _check_labels(dataset)
     if isinstance(schema, Table):
         defaults, examples = _for_table(schema, rows)
     elif _wants_convolutions(config, schema):
@@ -61,6 +62,21 @@ def plan(config: Config, dataset: Dataset) -> Config:
     if planned.model.likelihood == "auto":
         fixed["model"] = {"likelihood": default_likelihood(schema)}
     return validate(merge(merge(merge(defaults, following), chosen), fixed))
+
+
+def _check_labels(dataset: Dataset) -> None:
+    """A condition's classes are stored in the export, so none may be rare."""
+    if not dataset.label_values:
+        raise InputError("model.conditional needs labels: class folders, or --label COLUMN")
+    training = dataset.label_counts("train")
+    labels = {label for split in SPLITS for label in dataset.label_counts(split)}
+    if "" in labels:
+        raise InputError(f"model.conditional needs a {dataset.label_name!r} for every example")
+    if rare := sorted(label for label in labels if training[label] < MIN_COUNT):
+        raise InputError(
+            f"model.conditional needs {MIN_COUNT} training examples of each label, and "
+            f"{quoted(rare)} of {dataset.label_name!r} have fewer; merge or remove them"
+        )
 
 
 def _wants_convolutions(config: Config, schema: Images) -> bool:

@@ -84,7 +84,10 @@ def detector_auc(real: pd.DataFrame, synthetic: pd.DataFrame, columns: Sequence[
     features = np.stack([_as_feature(both[column.name], column) for column in columns], axis=1)
     is_category = [not column.numeric for column in columns]
     trees = HistGradientBoostingClassifier(
-        categorical_features=is_category, early_stopping=True, random_state=0
+        categorical_features=is_category,
+        early_stopping=True,
+        min_samples_leaf=min(20, len(real) // 6),
+        random_state=0,
     )
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     is_synthetic = np.arange(len(both)) >= len(real)

@@ -22,11 +22,15 @@ def sample_given(
     model: VAE, n: tf.Tensor, seed: Seed, given: tf.Tensor, condition: Any = None
 ) -> tf.Tensor:
     """Table rows that have the categories in the one row `given`, by rejection sampling of z."""
+    likelihood = model.likelihood
+    assert isinstance(likelihood, Mixed)
 
     def add_round(index: tf.Tensor, kept: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         round_seed = substream(substream(seed, 0), index)
         z = _prior_sample(model, TRIES_PER_ROUND, substream(round_seed, 0))
-        log_chance = tf.reduce_sum(model.likelihood.log_prob(model.decode(z, condition), given), -1)
+        chances = likelihood.chances(model.decode(z, condition))
+        by_column = tf.where(tf.math.is_nan(given), 0.0, likelihood.log_chance(chances, given))
+        log_chance = tf.reduce_sum(by_column, axis=-1)
         accepted = uniform([TRIES_PER_ROUND], substream(round_seed, 1)) < tf.exp(log_chance)
         return index + 1, tf.concat([kept, z[accepted]], axis=0)
 

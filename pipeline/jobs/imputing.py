@@ -35,7 +35,7 @@ def impute_table(
     def frames() -> Iterator[pd.DataFrame]:
         seeds = np.random.default_rng(seed)
         for batch in job.batches(source, "impute", keep_source=True):
-            assert isinstance(batch.examples, pd.DataFrame)
+            assert isinstance(batch.examples, pd.DataFrame) and batch.source is not None
             counts["filled"] += int((batch.examples.isna() | (batch.examples == "")).sum(axis=None))
             served = job.served
             inputs = served.inputs(batch.examples, batch.labels)
@@ -48,6 +48,8 @@ def impute_table(
             else:
                 fillings = [served.frame(served.call_on_gaps("impute", inputs))]
             bounds = [_bounds(job, central)] if central else []
+            if bounds and (taken := bounds[0].columns.intersection(batch.source.columns)).size:
+                raise InputError(f"{source} already has a column {taken[0]!r}; rename or remove it")
             tables = [pd.concat([_filled(job, batch, each), *bounds], axis=1) for each in fillings]
             yield _numbered(tables) if draws else tables[0]
 
@@ -55,8 +57,8 @@ def impute_table(
 
 
 def _filled(job: Job, batch: Batch, filled: pd.DataFrame) -> pd.DataFrame:
-    table, given = job.schema, batch.source
-    assert isinstance(table, Table) and given is not None
+    table, given = batch.spelled, batch.source
+    assert table is not None and given is not None
     if format_of(job.output) == ".npy":
         return filled
     result = filled_like(given, batch.examples, filled, table)

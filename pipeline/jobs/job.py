@@ -1,5 +1,6 @@
 """What the jobs share: the model, and its input in batches."""
 
+import glob
 import logging
 import math
 from collections.abc import Iterator
@@ -55,8 +56,7 @@ class Job:
         return load(self.export)
 
     def batches(self, source: str, name: str, keep_source: bool = False) -> Iterator[Batch]:
-        if self.output.exists() and Path(source).exists() and self.output.samefile(source):
-            raise InputError(f"{self.output} is the input; name another output")
+        self.protect(source, self.output)
         # Whole batches of the export, so that none is left short.
         step = 8 * self.manifest.batch_rows
         rows = step * max(1, VALUES_READ // math.prod(self.schema.shape) // step)
@@ -74,6 +74,16 @@ class Job:
                 raise InputError(f"{source} has no rows")
         for skipped in reading.findings.skipped:
             logger.warning("Skipped %s", skipped)
+
+    def protect(self, source: str, output: Path) -> None:
+        """Refuses an output that would replace any of the input."""
+        source, output = str(Path(source).expanduser()), output.resolve()
+        matches = [source, *glob.glob(source, recursive=True)]  # noqa: PTH207
+        # A table of results that lies among images is no part of them.
+        could_be_read = output.is_dir() or isinstance(self.schema, Table)
+        for path in (Path(match).resolve() for match in matches if output.exists()):
+            if path.is_relative_to(output) or (could_be_read and output.is_relative_to(path)):
+                raise InputError(f"{output} is the input, or overlaps it; name another output")
 
     def with_ids(self, batch: Batch, results: pd.DataFrame) -> pd.DataFrame:
         """Led by each row's ID and the text that the model leaves out; an array has neither."""

@@ -21,7 +21,7 @@ from .table_files import format_of, write_table
 
 # A pixel that costs this many nats more than expected is drawn in full colour.
 HOTTEST = 6.0
-NORMAL_LABELS = ("0", "no", "normal", "good", "ok")
+NORMAL_LABELS = ("0", "no", "normal", "good", "ok", "benign", "negative", "healthy")
 
 
 def score(
@@ -37,6 +37,10 @@ def score(
         check_rate(false_alarm_rate, job.manifest.calibration_rows)
     if heat_maps and isinstance(job.schema, Table):
         raise InputError("--heat-maps is for images; a table's rows get their reasons as columns")
+    if heat_maps:
+        job.protect(source, heat_maps)
+        if job.output.resolve().is_relative_to(heat_maps.resolve()):
+            raise InputError(f"{heat_maps} is for the heat maps alone; write the scores elsewhere")
     found: dict[str, Any] = {"flagged": 0}
     labelled: list[tuple[np.ndarray, np.ndarray]] = []
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -16,8 +17,9 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from vae_tf.errors import InputError
-from vae_tf.schema.text import FORMULA
+from vae_tf.schema.text import FORMULA, as_text
 
+from ..dataset import decoded
 from ..folders import whole_file
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -60,9 +62,8 @@ def write_table(frames: Iterable[pd.DataFrame], file: Path) -> int:
         elif extension == ".npy":
             write_array(map(_numbers, counted()), sink)
         else:
-            for frame in counted():
-                options = {"date_format": "iso", "double_precision": 15, "force_ascii": False}
-                sink.write(frame.to_json(orient="records", lines=True, **options).encode())
+            for row in (row for frame in counted() for row in _to_arrow(frame).to_pylist()):
+                sink.write(f"{json.dumps(row, ensure_ascii=False, default=str)}\n".encode())
     return rows
 
 
@@ -94,7 +95,7 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
     columns = [
         cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells for cells in table
     ]
-    return pa.table(columns, names=table.column_names)
+    return decoded(pa.table(columns, names=table.column_names))
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], sink: IO[bytes]) -> None:
@@ -113,7 +114,8 @@ def _write_text(frames: Iterator[pd.DataFrame], sink: IO[bytes], separator: str)
             safe = _without_formulas(pa.array(names)).to_pylist()
             csv.writer(header, delimiter=separator, lineterminator="\n").writerow(safe)
             sink.write(header.getvalue().encode())
-        columns = [_without_formulas(cells) for cells in table.select(names)]
+        flat = (as_text(c) if pa.types.is_nested(c.type) else c for c in table.select(names))
+        columns = [_without_formulas(cells) for cells in flat]
         # Arrow quotes either all text or none. A lone empty cell would read as an empty line.
         needs_quotes = len(names) == 1 or any(
             pc.any(pc.match_substring_regex(cells, f'["\r\n{separator}]')).as_py()

@@ -62,6 +62,8 @@ def _histograms(axes: Axes, real: pd.Series, synthetic: pd.Series, column: Colum
     if column.kind == "date":
         ends = pd.to_datetime(edges[[0, -1]], unit="s")
         axes.set_xticks(ends, ends.strftime("%Y-%m-%d" if high - low > 2 * 86400 else "%H:%M"))
+    else:
+        axes.locator_params("x", nbins=3)
 
 
 def _bars(axes: Axes, real: pd.Series, synthetic: pd.Series, column: Column) -> None:

@@ -79,6 +79,7 @@ def read(
                 yield replace(
                     to_batch(shard[start : start + rows], table, converter.id or "row"),
                     source=_as_given(given) if keep_source else None,
+                    spelled=converter.table,
                     carried=_as_given(given.select(carried)) if carried else None,
                 )
 

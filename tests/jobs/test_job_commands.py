@@ -114,6 +114,8 @@ def test_nothing_of_the_users_is_overwritten(job, table_file, digit_folder):
     assert (
         "did not write" in job("sample", "digits", "-n", 1, "-o", digit_folder, status=2)["error"]
     )
+    inside = job("embed", "machines", table_file.parent, "-o", table_file, status=2)
+    assert "overlaps" in inside["error"]
     assert len(list(digit_folder.rglob("*.png"))) == 50
 
 

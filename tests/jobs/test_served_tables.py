@@ -53,7 +53,7 @@ def test_farther_outside_the_range_is_stranger(table_model, machines, column, di
 
 def test_a_broken_relation_is_flagged_and_explained(table_model, machines):
     rows = machines[(machines["site"] == "north") & machines[TEMPERATURE].between(38, 42)][:30]
-    scores = table_model.score(rows.assign(**{TEMPERATURE: 70.0}), explain=1)
+    scores = table_model.score(rows.assign(**{TEMPERATURE: 70.0}), false_alarm_rate=0.05, explain=1)
     assert scores["is_anomaly"].mean() > 0.8
     blamed = scores[scores["reason_1"] == TEMPERATURE]
     assert len(blamed) > 20 and blamed["expected_1"].astype(float).between(34, 46).all()

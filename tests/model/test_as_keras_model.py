@@ -18,7 +18,8 @@ def small(shape=(6, 6, 1), **chosen):
 def test_fit_evaluate_and_predict_with_a_last_batch_of_one():
     model = small(prior="mixture", kl_schedule="constant")
     model.compile(keras.optimizers.Adam(0.02))
-    history = model.fit(X, batch_size=16, epochs=8, validation_data=(X[:16],), verbose=0).history
+    x = X // 4 + np.uint8(190) * (X[:, :1, :1] > 128)
+    history = model.fit(x, batch_size=16, epochs=8, validation_data=(x[:16],), verbose=0).history
     assert history["val_elbo"][-1] > history["val_elbo"][0]
     np.testing.assert_allclose(history["val_loss"], np.negative(history["val_elbo"]), rtol=1e-5)
     figures = model.evaluate(X[:16], verbose=0, return_dict=True)

@@ -30,7 +30,7 @@ def planned(data, cache, preset=None, **chosen):
 
 def test_every_setting_is_documented():
     text = "".join(page.read_text() for page in DOCS.glob("*.md"))
-    named = set(re.findall(r"`(?:[a-z]+\.)?([a-z_]+)`", text))
+    named = set(re.findall(r"`(?:[a-z]+\.)?([a-z_]+)(?:\.METRIC)?`", text))
     assert [key for key in config.known_keys() if key.split(".")[-1] not in named] == []
 
 

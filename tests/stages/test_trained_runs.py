@@ -1,6 +1,7 @@
 """Whole runs, on good data and awkward data."""
 
 import json
+from decimal import Decimal
 from pathlib import Path
 
 import keras
@@ -10,8 +11,11 @@ import pytest
 from PIL import Image
 
 import vae_tf
-from vae_tf.errors import RunError
+from vae_tf.errors import InputError, RunError
 from vae_tf_pipeline import train
+from vae_tf_pipeline.data_config import DataConfig
+from vae_tf_pipeline.jobs.imputing import impute_table
+from vae_tf_pipeline.jobs.job import Job
 from vae_tf_pipeline.run import find_run
 
 EVERY_RUN = {"learning_curves", "kl_per_dimension", "latent_map"}
@@ -65,6 +69,51 @@ def test_twenty_awkward_rows_train_and_say_what_rate_they_allow(tmp_path):
     served = vae_tf.load(run.export)
     assert served.score(rows.assign(big=0.0))["is_anomaly"].all()
     assert served.sample(50)["big"].between(1e8 - 3, 1e8 + 3).all()
+
+
+def test_a_conditional_table_with_awkward_names_types_and_a_stray_value(tmp_path):
+    random, n = np.random.default_rng(0), 1200
+    level = random.normal(50, 5, n).round(1)
+    rows = pd.DataFrame(
+        {
+            "class": np.where(np.arange(n) % 400 == 0, 99999, level),
+            "mask": (level + random.normal(size=n)).round(1),
+            "n": np.array([12, 36, 60])[np.digitize(level + random.normal(0, 3, n), [46, 54])],
+            "from": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(99, size=n), "D"),
+            "kind": np.where(random.random(n) < 0.1, "rare", "usual"),
+        }
+    )
+    options = {"label": "kind", "settings": {"model.conditional": True}, "store": tmp_path}
+    with pytest.raises(InputError, match="'Jane' of 'kind' have fewer"):
+        train(rows.assign(kind=["Jane", *rows["kind"][1:]]), **options)
+    served = vae_tf.load(train(rows, steps=800, **options).export)
+
+    sampled = served.sample(2000)
+    assert (sampled["kind"] == "rare").mean() == pytest.approx(0.1, abs=0.04)
+    assert sampled["class"].max() < 100
+    assert set(served.sample(20, given={"n": 36, "kind": "usual"})["n"]) == {36}
+    clean = rows[1:100]
+    filled = served.impute(clean.assign(**{"class": np.nan, "n": np.nan}))
+    assert np.abs(filled["class"] - clean["class"]).mean() < 2 and set(filled["n"]) <= {12, 36, 60}
+
+    typed = clean.assign(
+        mask=clean["mask"].map(lambda value: Decimal(f"{value:.2f}")), tags=[[1]] * 99
+    )
+    typed["from"] = typed["from"].dt.date
+    typed.loc[[1, 2], ["mask", "from"]] = None
+    typed.assign(tiny=1.4296852917e-12).to_parquet(tmp_path / "in.parquet")
+    german = typed.assign(mask=clean["mask"].mask(clean.index < 3), **{"from": clean["from"]})
+    german.to_csv(tmp_path / "in.csv", sep=";", decimal=",", index=False)
+    for source, output in [
+        ("csv", "de.csv"),
+        *(("parquet", f"out.{e}") for e in ("csv", "jsonl", "parquet")),
+    ]:
+        job = Job(served.folder, DataConfig(), tmp_path / output)
+        job.served = served
+        impute_table(job, f"{tmp_path}/in.{source}")
+    assert pd.read_csv(tmp_path / "de.csv")["mask"].str.fullmatch(r"\d+,\d").all()
+    assert pd.read_parquet(tmp_path / "out.parquet").notna().all(axis=None)
+    assert "1.4296852917e-12" in (tmp_path / "out.jsonl").read_text()
 
 
 def test_averaging_both_terms_sets_off_the_collapse_warning(tmp_path):

@@ -59,6 +59,13 @@ class Column(Settings):
     date_step: float | None = None
 
     @property
+    def levels(self) -> tuple[float, ...] | tuple[str, ...]:
+        """All values that can be put out, if they can be listed, like terms of 12, 36 or 60."""
+        if self.marginal and self.marginal.lows == self.marginal.highs:
+            return self.marginal.lows
+        return self.categories
+
+    @property
     def is_modelled(self) -> bool:
         return self.kind not in ("id", "text")
 

@@ -37,6 +37,8 @@ class Marginal(Settings):
     def fit(cls, values: np.ndarray) -> Self:
         """From finite float64 training values; a random 100,000 of them are plenty."""
         values = np.sort(values)
+        decimals = _decimals(values)
+        step, values = _step(values, decimals), _fenced(values)
         starts, is_spike = _cut_into_cells(values)
         counts = np.diff(starts, append=len(values))
         means = np.where(is_spike, values[starts], np.add.reduceat(values, starts) / counts)
@@ -53,12 +55,20 @@ class Marginal(Settings):
         return cls(
             center=float(means[np.searchsorted(starts, len(values) // 2, side="right") - 1]),
             spread=float(values.std()) or 1.0,
-            decimals=(decimals := _decimals(values)),
-            step=_step(values, decimals),
+            decimals=decimals,
+            step=step,
             lows=tuple(lows),
             highs=tuple(highs),
             shares=tuple(counts / len(values)),
         )
+
+
+def _fenced(values: np.ndarray) -> np.ndarray:
+    """Pulls in the few farthest values, so that a stray 99999 neither sets the scale nor shows."""
+    if len(values) < 4 * MIN_COUNT:
+        return values
+    low, middle, high = values[[MIN_COUNT - 1, len(values) // 2, -MIN_COUNT]]
+    return values.clip(low - (middle - low), high + (high - middle))
 
 
 def _cut_into_cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,10 +19,10 @@ from vae_tf.scoring.base import Strangeness
 
 # Variances, as shares of that of a column's bulk. The smoothing is added to the decoded variance.
 # The cap keeps the model from excusing a strange value by being unsure of it.
-SMOOTHING, VARIANCE_CAP = 0.12, 0.4
+SMOOTHING, VARIANCE_CAP = 0.16, 0.4
 DEGREES_OF_FREEDOM = 15
 # Smoothing hides breaches of tight relations, so the exact cost counts past this quantile.
-EXACT_LIMIT, EXACT_WEIGHT, FEW_ROWS = 0.99, 2.0, 30
+EXACT_LIMIT, EXACT_WEIGHT = 0.99, 2.0
 # This many columns of a row are hidden in turn, to see what the others would have them be.
 SUSPECTS, SUSPECT_ROUNDS = 6, 2
 GUESSING_ROUNDS = 4
@@ -64,9 +64,9 @@ class SmoothedDensity(Strangeness):
     def fit(self, measures: np.ndarray) -> None:
         costs, gaps = measures[:, :2], measures[:, 2:]
         self.usual = np.median(costs / np.maximum(1 - gaps, 0.1), axis=0)
-        middle, high = np.quantile((costs + self.usual * gaps)[:, 1], [0.5, EXACT_LIMIT])
-        # A few rows understate the tail, so the limit then lies farther out.
-        self.limit = np.float32(high + (high - middle) * FEW_ROWS / len(costs))
+        limit = np.quantile((costs + self.usual * gaps)[:, 1], EXACT_LIMIT)
+        # Too few rows cannot tell where that quantile lies.
+        self.limit = np.float32(limit if len(costs) * (1 - EXACT_LIMIT) >= 1 else np.inf)
 
     def score(self, measures: tf.Tensor) -> tf.Tensor:
         # A gap counts as a usual cell, so that rows with few cells do not look the most normal.
@@ -104,8 +104,8 @@ class SmoothedDensity(Strangeness):
         variance = tf.minimum(variance / self.bulk, cap) + SMOOTHING
         squared = tf.square(x - mean) / (self.bulk * variance)
         distance = (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(squared / DEGREES_OF_FREEDOM)
-        # Half a density's usual log-variance term: in full, it punishes broad, normal regions.
-        of_number = distance + tf.math.log(variance / SMOOTHING) / 4
+        # A third of a density's log-variance term: in full, it punishes broad, normal regions.
+        of_number = distance + tf.math.log(variance / SMOOTHING) / 6
         of_category = -self.likelihood.log_chance(chances, x) - self.likelihood.log_within_bin(x)
         return tf.where(tf.math.is_nan(x), 0.0, tf.where(self.is_number, of_number, of_category))
 
@@ -118,4 +118,6 @@ def _bulk_variance(cells: Cells) -> np.ndarray:
         for side, level in ((cells.low, 0.05), (cells.high, 0.95))
     )
     spread = np.minimum((high - low) / 3.29, 1)
-    return np.square(np.where(spread < 0.02, 1, spread), dtype=np.float32)
+    # A column that is nearly all one value has no bulk to go by.
+    is_spike = (spread == 0) | ((spread < 0.02) & (cells.share.max(axis=1) > 0.5))
+    return np.square(np.where(is_spike, 1, spread), dtype=np.float32)

@@ -1,7 +1,7 @@
 """Writes a model as one SavedModel that needs TensorFlow alone."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,15 @@ BATCH_VALUES = 2**18
 COMPILED = ("score", "impute", "impute_draw")
 
 
-def export(model: VAE, scorer: Scorer, folder: Path, condition_name: str | None = None) -> None:
+def export(
+    model: VAE,
+    scorer: Scorer,
+    folder: Path,
+    condition_name: str | None = None,
+    class_counts: Sequence[int] = (),
+) -> None:
+    """A conditional model's samples have its classes in the ratio of `class_counts`, or evenly."""
+    counts = class_counts or [1] * len(model.classes)
     signatures = Signatures(model, scorer)
     save(signatures, folder, signatures.all())
     Manifest(
@@ -26,6 +34,7 @@ def export(model: VAE, scorer: Scorer, folder: Path, condition_name: str | None 
         latent_size=model.spec.latent_size,
         condition_name=(condition_name or "condition") if model.classes else None,
         classes=model.classes,
+        class_shares=tuple(count / sum(counts) for count in counts),
         false_alarm_rate=scorer.false_alarm_rate,
         calibration_rows=len(scorer.calibration),
         batch_rows=batch_rows(model),

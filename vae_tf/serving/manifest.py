@@ -1,6 +1,7 @@
 """What an export says about itself, beside the graph."""
 
 import json
+import keyword
 import re
 import unicodedata
 from pathlib import Path
@@ -15,7 +16,7 @@ from vae_tf.settings import Settings
 FORMAT_VERSION = 1
 FILE = Path("assets.extra", "vae_tf.json")
 # Inputs that stand beside a table's columns.
-RESERVED_NAMES = ("condition", "level", "n", "seed", "self")
+RESERVED_NAMES = ("condition", "level", "mask", "n", "seed", "self")
 # One `sample` call makes at most this many values.
 MAX_SAMPLED_VALUES = 2**26
 
@@ -29,6 +30,7 @@ class Manifest(Settings):
     # The label that a conditional model takes, and its values.
     condition_name: str | None
     classes: tuple[str, ...]
+    class_shares: tuple[float, ...]
     false_alarm_rate: float
     calibration_rows: int
     # How many examples to send in one call, and the most that `sample` makes in one.
@@ -65,7 +67,7 @@ def signature_names(table: Table) -> dict[str, str]:
         name = re.sub("[^a-z0-9]+", "_", ascii_name.lower()).strip("_")
         if not name[:1].isalpha():
             name = f"column_{name or position}"
-        while name in taken:
+        while name in taken or keyword.iskeyword(name):
             name += f"_{position}"
         taken.add(name)
         names[column.name] = name

@@ -1,6 +1,7 @@
 """The signatures' outputs, put in the user's terms."""
 
 import math
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -53,11 +54,16 @@ def filled_like(
             continue
         position = names.index(name)
         old = source.iloc[:, position]
-        is_text = pd.api.types.infer_dtype(old, skipna=True) == "string"
-        if is_text:
-            new = cells.spell(filled.loc[gaps, column.name], column)
+        kind, fills = pd.api.types.infer_dtype(old, skipna=True), filled.loc[gaps, [column.name]]
+        if kind == "string":
+            new = cells.spell(fills[column.name], column)
         else:
-            new = cells.present(filled.loc[gaps, [column.name]], table)[column.name]
+            new = cells.present(fills, table)[column.name]
+        if kind == "decimal":
+            like = old.dropna().iloc[0]
+            new = pd.Series([Decimal(str(fill)).quantize(like) for fill in new])
+        elif kind == "date":
+            new = new.dt.date
         values = old.to_numpy(object, copy=True)
         values[gaps] = new.to_numpy(object)
         result.isetitem(position, _typed_like(pd.Series(values, source.index), old))

@@ -156,7 +156,9 @@ class Served(Calls):
         for start in range(0, n, at_once):
             rows = min(at_once, n - start)
             request = {"n": np.int32(rows), "seed": random.integers(2**31, dtype=np.int32)}
-            labels = random.choice(classes, rows) if classes and label is None else label
+            labels = label
+            if classes and label is None:
+                labels = random.choice(classes, rows, p=self.manifest.class_shares)
             condition = self._condition(labels, rows)
             outputs = self.run(
                 "sample_given" if given else "sample", condition | template | request
@@ -207,7 +209,7 @@ class Served(Calls):
     def _template(self, given: Mapping[str, Any], label: Any) -> Arrays:
         """One row that holds the given categories and is otherwise missing."""
         columns = self.schema.modelled if isinstance(self.schema, Table) else ()
-        options = {column.name: column.categories for column in columns if column.categories}
+        options = {column.name: column.levels for column in columns if column.levels}
         if "sample_given" not in self.saved_model.signatures:
             options = {}
         if unknown := [name for name in given if name not in options]:
