@@ -27,4 +27,4 @@ def reconstruct(job: Job, source: str) -> int:
     if isinstance(job.schema, Images):
         return write_images(((batch.ids, rebuilt(batch)["x"]) for batch in batches), job.output)
     frames = (job.with_ids(b, job.written(job.served.frame(rebuilt(b)))) for b in batches)
-    return write_table(frames, job.output)
+    return job.write_examples(frames)

@@ -13,7 +13,7 @@ from vae_tf.serving.results import filled_like
 from ..dataset import Batch
 from .image_files import write_images
 from .job import Job
-from .table_files import format_of, is_text, write_table
+from .table_files import format_of, is_text
 
 
 def impute_images(job: Job, source: str, mask_file: Path | None) -> int:
@@ -53,7 +53,7 @@ def impute_table(
             tables = [pd.concat([_filled(job, batch, each), *bounds], axis=1) for each in fillings]
             yield _numbered(tables) if draws else tables[0]
 
-    return {"rows": write_table(frames(), job.output)} | counts
+    return {"rows": job.write_examples(frames())} | counts
 
 
 def _filled(job: Job, batch: Batch, filled: pd.DataFrame) -> pd.DataFrame:

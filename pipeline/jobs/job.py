@@ -3,7 +3,7 @@
 import glob
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -93,6 +93,11 @@ class Job:
         leading = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
         leading.columns = [f"input_{name}" if name in results else name for name in leading]
         return pd.concat([leading, results.reset_index(drop=True)], axis=1)
+
+    def write_examples(self, frames: Iterable[pd.DataFrame]) -> int:
+        """A model that was trained on an array writes arrays of that shape."""
+        assert isinstance(self.schema, Table)
+        return table_files.write_table(frames, self.output, self.schema.array_shape)
 
     def written(self, raw: pd.DataFrame) -> pd.DataFrame:
         """A table's raw values as the output should hold them.

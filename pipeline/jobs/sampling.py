@@ -10,7 +10,6 @@ from vae_tf.schema import Images
 from ..progress import progress_bar
 from .image_files import write_images
 from .job import Job
-from .table_files import write_table
 
 
 def sample(job: Job, n: int, seed: int, given: Mapping[str, str], gaps: bool) -> int:
@@ -30,4 +29,4 @@ def sample(job: Job, n: int, seed: int, given: Mapping[str, str], gaps: bool) ->
 
     if isinstance(job.schema, Images):
         return write_images(((numbers, outputs["x"]) for numbers, outputs in parts()), job.output)
-    return write_table((frame(outputs) for _, outputs in parts()), job.output)
+    return job.write_examples(frame(outputs) for _, outputs in parts())

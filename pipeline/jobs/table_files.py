@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -42,8 +43,10 @@ def is_text(file: Path) -> bool:
     return format_of(file) in SEPARATORS
 
 
-def write_table(frames: Iterable[pd.DataFrame], file: Path) -> int:
-    """Returns the number of rows."""
+def write_table(
+    frames: Iterable[pd.DataFrame], file: Path, row_shape: tuple[int, ...] | None = None
+) -> int:
+    """Returns the number of rows. In an array, a row with the values for `row_shape` gets it."""
     extension, rows = format_of(file), 0
 
     def counted() -> Iterator[pd.DataFrame]:
@@ -60,7 +63,7 @@ def write_table(frames: Iterable[pd.DataFrame], file: Path) -> int:
         elif extension == ".parquet":
             _write_parquet(counted(), sink)
         elif extension == ".npy":
-            write_array(map(_numbers, counted()), sink)
+            write_array((_numbers(frame, row_shape) for frame in counted()), sink)
         else:
             for row in (row for frame in counted() for row in _to_arrow(frame).to_pylist()):
                 sink.write(f"{json.dumps(row, ensure_ascii=False, default=str)}\n".encode())
@@ -80,13 +83,16 @@ def write_array(parts: Iterable[np.ndarray], sink: IO[bytes]) -> int:
     return rows
 
 
-def _numbers(frame: pd.DataFrame) -> np.ndarray:
+def _numbers(frame: pd.DataFrame, row_shape: tuple[int, ...] | None) -> np.ndarray:
     if others := list(frame.select_dtypes(exclude=["number", "bool"])):
         raise InputError(
             f"a .npy file cannot hold the column {others[0]!r}; write .csv or .parquet"
         )
     is_single = (frame.dtypes == np.float32).all()
-    return frame.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
+    rows = frame.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
+    if row_shape and math.prod(row_shape) == rows.shape[1]:
+        return rows.reshape(-1, *row_shape)
+    return rows
 
 
 def _to_arrow(frame: pd.DataFrame) -> pa.Table:

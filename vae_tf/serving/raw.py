@@ -36,40 +36,46 @@ class RawExamples:
     def to_model(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         if self.codec is None:
             return model_values(inputs["x"], self.schema)
-        if not self.names:
-            numbers = tf.reshape(inputs["x"], [-1, math.prod(self.shape)])
-            return self._shaped(self.codec.to_model(numbers, None))
-        numbers, texts = (
-            tf.stack([inputs[self.names[column.name]] for column in kind], axis=1) if kind else None
-            for kind in (self.codec.numeric, self.codec.textual)
-        )
-        return self._shaped(self.codec.to_model(numbers, texts))
+        values = self.codec.to_model(*self._matrices(inputs))
+        return tf.ensure_shape(values, [None, *self.schema.shape])
 
     def to_raw(self, values: tf.Tensor) -> Tensors:
         """Images come back as float32 in [0, 1]."""
         if self.codec is None:
             x = tf.reshape(values, [-1, *self.shape])
             return {"x": x if isinstance(self.schema, Images) else tf.cast(x, tf.float64)}
-        numbers, texts = self._decode(values)
-        if not self.names:
-            return {"x": tf.reshape(numbers, [-1, *self.shape])}
-        outputs: Tensors = {}
-        for kind, matrix in ((self.codec.numeric, numbers), (self.codec.textual, texts)):
-            names = [self.names[column.name] for column in kind]
-            outputs |= dict(zip(names, tf.unstack(matrix, len(names), axis=1), strict=True))
-        return outputs
+        return self._columns(*self._decode(values))
 
     def fill(self, inputs: Mapping[str, tf.Tensor], x: tf.Tensor, values: tf.Tensor) -> Tensors:
         """`values` where the model values `x` are missing, and elsewhere `inputs` untouched."""
-        filled = self.to_raw(tf.where(tf.math.is_nan(x), values, x))
+        values = tf.where(tf.math.is_nan(x), values, x)
         if isinstance(self.schema, Images):
-            return filled
-        return {
-            name: tf.where(_is_gap(inputs[name]), filled[name], inputs[name]) for name in filled
-        }
+            return self.to_raw(values)
+        if self.codec is None:
+            return {"x": tf.where(_is_gap(inputs["x"]), self.to_raw(values)["x"], inputs["x"])}
+        # On whole matrices, as operations for each column make a wide table's graph huge.
+        pairs = zip(self._matrices(inputs), self._decode(values), strict=True)
+        return self._columns(*(b if a is None else tf.where(_is_gap(a), b, a) for a, b in pairs))
 
-    def _shaped(self, values: tf.Tensor) -> tf.Tensor:
-        return tf.ensure_shape(values, [None, *self.schema.shape])
+    def _matrices(self, inputs: Mapping[str, tf.Tensor]) -> list[tf.Tensor | None]:
+        """A table's numbers and its text, as the codec takes them."""
+        if not self.names:
+            return [tf.reshape(inputs["x"], [-1, math.prod(self.shape)]), None]
+        by_kind = ([inputs[name] for name in names] for names in self._names_by_kind())
+        return [tf.stack(columns, axis=1) if columns else None for columns in by_kind]
+
+    def _columns(self, *matrices: tf.Tensor) -> Tensors:
+        if not self.names:
+            return {"x": tf.reshape(matrices[0], [-1, *self.shape])}
+        outputs: Tensors = {}
+        for names, matrix in zip(self._names_by_kind(), matrices, strict=True):
+            outputs |= dict(zip(names, tf.unstack(matrix, len(names), axis=1), strict=True))
+        return outputs
+
+    def _names_by_kind(self) -> list[list[str]]:
+        assert self.codec
+        kinds = self.codec.numeric, self.codec.textual
+        return [[self.names[column.name] for column in kind] for kind in kinds]
 
 
 def _is_gap(cells: tf.Tensor) -> tf.Tensor:
