@@ -1,11 +1,11 @@
 """The configured model, started from the data and compiled."""
 
 import math
-import os
 import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -74,11 +74,11 @@ def take_weights(model: VAE, source: VAE) -> None:
 
 def _own_network(part: str, path: str, *sizes: Any) -> keras.Layer:
     # As with `python -m`, modules in the working folder can be named.
-    sys.path.append(os.curdir)
+    sys.path.append(folder := str(Path.cwd()))
     try:
         make = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"model.{part}={path}: {error}; write module:function") from None
     finally:
-        sys.path.remove(os.curdir)
+        sys.path.remove(folder)
     return make(*sizes)

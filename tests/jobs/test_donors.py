@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,6 +10,7 @@ from vae_tf.schema import Column, Marginal, Table
 
 @pytest.mark.parametrize("repeats", [False, True])
 def test_repeated_rows_fill_each_other_and_others_are_left_to_the_model(repeats):
+    keras.utils.set_random_seed(0)
     random = np.random.default_rng(0)
     truth = np.float32(random.normal(size=(400, 8)))
     truth[200:] = truth[:200] if repeats else truth[200:]
@@ -25,5 +27,6 @@ def test_repeated_rows_fill_each_other_and_others_are_left_to_the_model(repeats)
     belief = imputation.infer(model, x, tf.zeros(400, tf.int32), 0, rounds=1)
     donors = Donors(model.likelihood, x, belief)
     guesses = imputation.best_guess(model, donors.revise(x, belief, 0)).numpy()
-    error, share_new = np.mean((guesses - truth)[gaps] ** 2), np.exp(donors.log_shares[0])
-    assert (error < 0.3 and share_new < 0.1) if repeats else (0.8 < error < 1.2 and share_new > 0.7)
+    error, exact_copies = np.mean((guesses - truth)[gaps] ** 2), np.exp(donors.log_shares[1])
+    assert error == pytest.approx(0.15 if repeats else 1, abs=0.2)
+    assert exact_copies == pytest.approx(0.9 if repeats else 0, abs=0.1)

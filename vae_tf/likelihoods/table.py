@@ -14,7 +14,7 @@ import tensorflow as tf
 from keras import layers
 
 from vae_tf.likelihoods.base import Likelihood
-from vae_tf.likelihoods.bins import Group, groups_of
+from vae_tf.likelihoods.bins import Cells, Group, groups_of
 from vae_tf.schema import Table
 from vae_tf.seeds import Seed, substream, uniform
 from vae_tf.spec import ModelSpec
@@ -99,7 +99,7 @@ class Mixed(Likelihood):
         """A number's mean, and the likeliest category."""
         return self.join(
             [
-                tf.reduce_sum(chance * group.bins.mean, axis=-1)
+                _legal(tf.reduce_sum(chance * group.bins.mean, axis=-1), group.cells)
                 if group.is_numeric
                 else tf.cast(tf.argmax(_without_pooled(chance, group), axis=-1), tf.float32)
                 for group, chance in zip(self.groups(), chances, strict=True)
@@ -186,6 +186,20 @@ def _locate(x: tf.Tensor, group: Group) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor
     lower = np.pad(group.bins.edge[:, :-1], [(0, 0), (1, 0)], constant_values=-np.inf)
     inside = (values[..., None] >= lower) & (values[..., None] < group.bins.edge)
     return values, seen, tf.cast(inside, tf.float32) * seen[..., None]
+
+
+def _legal(means: tf.Tensor, cells: Cells) -> tf.Tensor:
+    """A column of nothing but spikes has no value between them, so it takes the nearest."""
+    has_levels = np.all(cells.low == cells.high, axis=1)
+    if not has_levels.any():
+        return means
+    by_column = tf.transpose(tf.reshape(means, [-1, len(has_levels)]))
+    borders = np.pad(
+        (cells.low[:, :-1] + cells.low[:, 1:]) / 2, [(0, 0), (0, 1)], constant_values=np.inf
+    )
+    places = tf.minimum(tf.searchsorted(borders, by_column), cells.low.shape[1] - 1)
+    nearest = tf.transpose(tf.gather(cells.low, places, batch_dims=1))
+    return tf.where(has_levels, tf.reshape(nearest, tf.shape(means)), means)
 
 
 def _without_pooled(chance: tf.Tensor, group: Group) -> tf.Tensor:

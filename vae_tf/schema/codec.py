@@ -106,13 +106,8 @@ class Codec:
             [m.standardise(row) for m, row in zip(marginals, exact, strict=True)], np.float32
         )
         given = tf.transpose(standard)
-        borders = (coarse[:, :-1] + coarse[:, 1:]) / 2
-        nearest = tf.searchsorted(np.pad(borders, [(0, 0), (0, 1)], constant_values=np.inf), given)
-        places = tf.minimum(nearest, exact.shape[1] - 1)
-        # A column of nothing but spikes has no legal value between them.
-        has_levels = np.array([[bool(column.levels)] for column in self.measured])
-        snaps = ~tf.math.is_nan(given) & has_levels
-        is_spike = tf.transpose((tf.gather(coarse, places, batch_dims=1) == given) | snaps)
+        places = tf.minimum(tf.searchsorted(coarse, given), exact.shape[1] - 1)
+        is_spike = tf.transpose(tf.gather(coarse, places, batch_dims=1) == given)
         # Adding zero turns -0.0 into 0.0.
         return tf.where(is_spike, tf.transpose(tf.gather(exact, places, batch_dims=1)), raw) + 0.0
 
