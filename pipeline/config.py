@@ -47,7 +47,7 @@ class TrainConfig(Settings):
     loss_momentum: float = Field(default=0.9, ge=0, lt=1)
     validate_every: PositiveInt = 100
     keep: Literal["best", "last"] = "best"
-    window_megabytes: PositiveFloat = 192.0
+    window_megabytes: PositiveFloat = 64.0
     checkpoint_seconds: NonNegativeFloat = 30.0
     init_from: str | None = None
     mixed_precision: bool = False
