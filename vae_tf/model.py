@@ -22,8 +22,6 @@ from vae_tf.spec import ModelSpec
 
 FIGURES = ("loss", "elbo", "reconstruction", "kl")
 ADAPT_VALUES = 2**24
-# A compiled step is so quick that returning to Python after each would cost a third of the time.
-STEPS_PER_EXECUTION = 32
 
 
 @keras.saving.register_keras_serializable("vae_tf")
@@ -182,8 +180,6 @@ class VAE(keras.Model):
             raise InputError("a VAE brings its own loss; choose it with objective= and likelihood=")
         if jit_compile == "auto":
             jit_compile = not options.get("run_eagerly") and self.prefers_xla
-        if jit_compile:
-            options.setdefault("steps_per_execution", STEPS_PER_EXECUTION)
         super().compile(optimizer=optimizer, jit_compile=jit_compile, **options)
         self.optimizer.build(self.trainable_weights)
 
