@@ -5,6 +5,7 @@ import itertools
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from importlib.metadata import version
@@ -142,6 +143,20 @@ def _impatient_downloads() -> Iterator[None]:
     """TFDS has no setting for this: it retries for minutes, and waits for an answer for ever."""
     from tensorflow_datasets.core.download import downloader
 
+    started, submit = [], ThreadPoolExecutor.submit
+
+    def recorded(pool: ThreadPoolExecutor, *arguments: Any, **options: Any) -> Future:
+        started.append(future := submit(pool, *arguments, **options))
+        return future
+
     timed = partial(downloader._open_with_requests, timeout=(CONNECT_SECONDS, SILENT_SECONDS))
-    with mock.patch.multiple(downloader, MAX_RETRIES=0, _open_with_requests=timed):
-        yield
+    with (
+        mock.patch.multiple(downloader, MAX_RETRIES=0, _open_with_requests=timed),
+        mock.patch.object(ThreadPoolExecutor, "submit", recorded),
+    ):
+        try:
+            yield
+        except Exception:
+            # TFDS raises at the first failure, and its other threads must not outlive the limits.
+            wait(started)
+            raise
