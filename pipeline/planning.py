@@ -11,6 +11,7 @@ from vae_tf.likelihoods import default_likelihood
 from vae_tf.networks import Pyramid
 from vae_tf.schema import MIN_COUNT, Images, Table
 from vae_tf.schema.cells import quoted
+from vae_tf.spec import ModelSpec
 
 from .config import Config, merge, validate
 from .dataset import SPLITS, Dataset
@@ -19,6 +20,10 @@ from .dataset import SPLITS, Dataset
 NOMINAL_SPEED = 60e9
 # Above this many values an image gets convolutions.
 DENSE_IMAGE_VALUES = 32 * 32 * 3
+# Smaller images get them too, given the time to compile them and for this many epochs.
+CONVOLUTION_SECONDS, CONVOLUTION_EPOCHS = 60, 8
+# Whoever sets one of these has a network in mind.
+NETWORK_KEYS = {"width", "depth", "decoder_depth", "residual", "encoder", "decoder"}
 VALIDATIONS = 40
 # Rows enough to learn each bin of a number by itself.
 LARGE_TABLE_ROWS = 10_000
@@ -33,6 +38,8 @@ def plan(config: Config, dataset: Dataset) -> Config:
         _check_labels(dataset)
     if isinstance(schema, Table):
         defaults, examples = _for_table(schema, rows)
+    elif timed := _for_time_to_spare(config, schema, rows):
+        defaults, examples = timed, 0
     elif _wants_convolutions(config, schema):
         defaults, examples = _for_photos(schema, rows)
     else:
@@ -45,7 +52,7 @@ def plan(config: Config, dataset: Dataset) -> Config:
     if train.epochs:
         examples = train.epochs * rows
     elif train.time:
-        examples = train.time * NOMINAL_SPEED / (3 * _cost(planned, schema))
+        examples = _examples_within(train.time, planned.model, schema)
     steps = train.steps or math.ceil(examples / batch_size)
     schedule_share = {"cyclical": 0.25, "capacity": 0.6}.get(planned.model.kl_schedule)
     warmup_share = 0.3 if isinstance(schema, Table) else 0.05
@@ -68,8 +75,8 @@ def _check_labels(dataset: Dataset) -> None:
     """A condition's classes are stored in the export, so none may be rare."""
     if not dataset.label_values:
         raise InputError("model.conditional needs labels: class folders, or --label COLUMN")
-    training = dataset.label_counts("train")
-    labels = {label for split in SPLITS for label in dataset.label_counts(split)}
+    counts = {split: dataset.label_counts(split) for split in SPLITS}
+    training, labels = counts["train"], {label for each in counts.values() for label in each}
     if "" in labels:
         raise InputError(f"model.conditional needs a {dataset.label_name!r} for every example")
     if rare := sorted(label for label in labels if training[label] < MIN_COUNT):
@@ -109,8 +116,39 @@ def _for_small_images(schema: Images, rows: int, time: float | None) -> tuple[di
     return {"model": model, "train": train}, _clamp(80 * rows, min(400 * rows, 1e5), 3e6)
 
 
+def _for_time_to_spare(config: Config, schema: Images, rows: int) -> dict | None:
+    """Convolutions for small images. They draw level with a dense network in five epochs."""
+    given, time = config.model, config.train.time or 0
+    is_open = not given.model_fields_set & NETWORK_KEYS
+    is_dense = "network" in given.model_fields_set and given.network == "dense"
+    is_small = math.prod(schema.shape) <= DENSE_IMAGE_VALUES
+    # The VampPrior would put all its inputs through the convolutions at every step.
+    if is_dense or given.prior == "vamp" or not (is_open and is_small):
+        return None
+    if time < CONVOLUTION_SECONDS:
+        return None
+    # A size up for each sixfold time, while the data can fill the larger network.
+    largest = _clamp(min(math.log(time / 70, 6), math.log(rows / 1000, 6)), 0, 2)
+    for size in reversed(range(largest + 1)):
+        model: dict[str, Any] = {
+            "network": "conv",
+            "finest_grid": 8,
+            "width": 32 + 16 * size,
+            "depth": 1 + size,
+            "decoder_depth": 2 + size,
+            "components": _clamp(rows / 50, 2, 512),
+        }
+        if not _needs_fixed_prior(config) and given.latent_size > 1:
+            model["posterior"] = "flow"
+        spec = ModelSpec().model_copy(update=model | given.model_dump(exclude_unset=True))
+        if _examples_within(time, spec, schema) >= CONVOLUTION_EPOCHS * rows:
+            train = {"batch_size": 128 if size else 64, "learning_rate": 4e-3}
+            return {"model": model, "train": train}
+    return None
+
+
 def _for_photos(schema: Images, rows: int) -> tuple[dict, float]:
-    cells = math.prod(Pyramid.of(schema.shape).grid)
+    cells = math.prod(Pyramid.of(schema.shape, ModelSpec().finest_grid).grid)
     is_large = math.prod(schema.shape) > DENSE_IMAGE_VALUES
     model = {
         "network": "conv",
@@ -145,14 +183,17 @@ def _components(rows: int) -> int:
     return _clamp(rows / 50, 2, 256)
 
 
-def _cost(config: Config, schema: Images | Table) -> float:
-    """Roughly the multiply-adds of one example's forward pass."""
-    model, values = config.model, math.prod(schema.shape)
-    if model.network == "conv":
-        pyramid = Pyramid.of(schema.shape)
-        cells = math.prod(pyramid.grid) * 4**pyramid.halvings
-        one_side = values * (model.width + 100) + 20 * cells * model.depth * model.width**2
-    else:
-        values *= model.bins // 2 if isinstance(schema, Table) else 1
-        one_side = values * model.width + max(0, model.depth - 1) * model.width**2
-    return (1 + model.samples) * one_side + 5e4
+def _examples_within(seconds: float, model: ModelSpec, schema: Images | Table) -> float:
+    """From a rough count of one example's multiply-adds, of which training takes three times."""
+
+    def one_side(depth: int) -> float:
+        if model.network == "conv":
+            pyramid = Pyramid.of(schema.shape, model.finest_grid)
+            cells = math.prod(pyramid.grid) * 4**pyramid.halvings
+            padded = cells * pyramid.patch**2 * schema.shape[-1]
+            return padded * (model.width + 100) + 15 * cells * depth * model.width**2
+        features = math.prod(schema.shape) * (model.bins // 2 if isinstance(schema, Table) else 1)
+        return features * model.width + max(0, depth - 1) * model.width**2
+
+    cost = one_side(model.depth) + model.samples * one_side(model.decoder_layers) + 5e4
+    return seconds * NOMINAL_SPEED / (3 * cost)

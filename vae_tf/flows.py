@@ -9,11 +9,22 @@ from vae_tf.networks import silu, small_weights
 from vae_tf.spec import ModelSpec
 
 CONDITIONER_WIDTH = 128
+MOMENT_DRAWS = 1024
 
 
 def level_starts(spec: ModelSpec) -> list[int]:
     """Where each level below the top begins in `z`."""
     return [level * spec.latent_size // spec.levels for level in range(1, spec.levels)]
+
+
+class Coupled(tfp.distributions.TransformedDistribution):
+    """Its moments have no closed form, so they are estimated."""
+
+    def _mean(self) -> tf.Tensor:
+        return tf.reduce_mean(self.sample(MOMENT_DRAWS, seed=(0, 0)), axis=0)
+
+    def _stddev(self) -> tf.Tensor:
+        return tf.math.reduce_std(self.sample(MOMENT_DRAWS, seed=(0, 0)), axis=0)
 
 
 class Couplings(layers.Layer):
@@ -47,7 +58,7 @@ class Couplings(layers.Layer):
     ) -> tfp.distributions.Distribution:
         if not self.held:
             return base
-        return tfp.distributions.TransformedDistribution(base, self.bijector(context))
+        return Coupled(base, self.bijector(context))
 
     def bijector(self, context: tf.Tensor | None = None) -> tfp.bijectors.Bijector:
         return tfp.bijectors.Inline(

@@ -1,5 +1,6 @@
 """The one model class."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from vae_tf import networks, objectives
+from vae_tf import fitting, networks, objectives
 from vae_tf.draw import Draw, path_log_prob, scale_gradient
 from vae_tf.errors import InputError
 from vae_tf.inputs import Centring, model_values
@@ -182,6 +183,7 @@ class VAE(keras.Model):
             jit_compile = not options.get("run_eagerly") and self.prefers_xla
         super().compile(optimizer=optimizer, jit_compile=jit_compile, **options)
         self.optimizer.build(self.trainable_weights)
+        self._grouped_steps = fitting.GroupedSteps(self)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras restores the optimiser of a model with its own `compile` only through this."""
@@ -189,14 +191,22 @@ class VAE(keras.Model):
 
     @property
     def prefers_xla(self) -> bool:
-        """XLA halves the speed of convolutions on a CPU."""
-        has_convolutions = any(map(networks.has_convolutions, (self.encoder, self.decoder)))
-        return bool(tf.config.list_logical_devices("GPU")) or not has_convolutions
+        """On a CPU, XLA slows the convolutions of a user's own network tenfold inside a loop."""
+        is_slowed = any(map(networks.has_keras_convolutions, (self.encoder, self.decoder)))
+        return bool(tf.config.list_logical_devices("GPU")) or not is_slowed
 
     def fit(self, x: Any = None, *args: Any, **options: Any) -> keras.callbacks.History:
         if not self.examples.numpy():
             self._adapt_to(x)
-        return super().fit(x, *args, **options)
+        given = inspect.signature(super().fit).bind(x, *args, **options).arguments
+        if not self._can_group_steps(given.get("callbacks"), given.get("steps_per_epoch")):
+            return super().fit(x, *args, **options)
+        one_by_one: Any = self.train_function
+        self.train_function: Any = self._grouped_steps.train_function()
+        try:
+            return super().fit(x, *args, **options)
+        finally:
+            self.train_function = one_by_one
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         x, condition = self._unpack(data)
@@ -228,6 +238,16 @@ class VAE(keras.Model):
         }
         arguments = config | networks
         return cls(parse_schema(arguments.pop("schema")), **arguments)
+
+    def _can_group_steps(self, callbacks: Any, steps_per_epoch: int | None) -> bool:
+        """Only where nothing could tell: nobody counts the steps, or looks between them."""
+        if not (self.compiled and self.jit_compile and self.prefers_xla):
+            return False
+        is_counted = steps_per_epoch is not None or self.steps_per_execution > 1
+        is_watched = fitting.watch_batches(keras.tree.flatten(callbacks or []))
+        is_shared = self._distribute_strategy is not None or tf.distribute.has_strategy()
+        has_own_step = type(self).train_step is not VAE.train_step
+        return not (is_counted or is_watched or is_shared or has_own_step)
 
     def _prior_base(self) -> tfp.distributions.Distribution:
         def encode_pseudo_inputs(inputs: tf.Tensor) -> Encoding:

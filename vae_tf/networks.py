@@ -14,8 +14,6 @@ from keras import layers
 from vae_tf.errors import InputError
 from vae_tf.spec import ModelSpec
 
-# Convolutions run on at most this many cells a side; larger images are cut into patches first.
-FINEST_GRID = 28
 COARSEST_GRID = 7
 # A latent size that gives each cell of the coarsest grid this many values keeps its layout.
 MIN_LATENTS_PER_CELL = 4
@@ -37,7 +35,7 @@ def small_weights(scale: float = 0.1) -> keras.Initializer:
 def encoder_for(shape: tuple[int, ...], spec: ModelSpec) -> keras.Model:
     inputs = keras.Input(shape)
     if spec.network == "conv":
-        hidden = _shrink(inputs, Pyramid.of(shape), spec)
+        hidden = _shrink(inputs, Pyramid.of(shape, spec.finest_grid), spec)
     else:
         hidden = _dense_stack(layers.Flatten()(inputs), spec.depth, spec)
     return keras.Model(inputs, hidden, name="encoder")
@@ -45,7 +43,7 @@ def encoder_for(shape: tuple[int, ...], spec: ModelSpec) -> keras.Model:
 
 def decoder_for(shape: tuple[int, ...], classes: int, spec: ModelSpec) -> keras.Model:
     inputs = keras.Input((spec.latent_size + classes,))
-    depth = spec.depth if spec.decoder_depth is None else spec.decoder_depth
+    depth = spec.decoder_layers
     if spec.network == "conv":
         features = _grow(inputs, shape, depth, spec)
     else:
@@ -70,12 +68,12 @@ class Pyramid(NamedTuple):
     grid: tuple[int, int]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...]) -> "Pyramid":
+    def of(cls, shape: tuple[int, ...], finest_grid: int) -> "Pyramid":
         def halvings_to(side: int) -> int:
             return max(0, math.ceil(math.log2(max(shape[:2]) / side)))
 
         total = halvings_to(COARSEST_GRID)
-        patch_halvings = min(total, max(1, halvings_to(FINEST_GRID)))
+        patch_halvings = min(total, max(1, halvings_to(finest_grid)))
         grid = (math.ceil(shape[0] / 2**total), math.ceil(shape[1] / 2**total))
         return cls(2**patch_halvings, total - patch_halvings, grid)
 
@@ -98,9 +96,9 @@ def _channels(level: int, spec: ModelSpec) -> int:
 def _residual_blocks(hidden: keras.KerasTensor, count: int, spec: ModelSpec) -> keras.KerasTensor:
     channels = hidden.shape[-1]
     for _ in range(count):
-        branch = layers.Conv2D(
-            channels, 3, padding="same", activation=ACTIVATIONS[spec.activation]
-        )(hidden)
+        branch = Conv2D(channels, 3, padding="same", activation=ACTIVATIONS[spec.activation])(
+            hidden
+        )
         hidden += layers.Dense(channels, kernel_initializer=small_weights(0.3))(branch)
     return hidden
 
@@ -116,7 +114,7 @@ def _shrink(image: keras.KerasTensor, pyramid: Pyramid, spec: ModelSpec) -> kera
 def _grow(
     code: keras.KerasTensor, shape: tuple[int, ...], depth: int, spec: ModelSpec
 ) -> keras.KerasTensor:
-    pyramid = Pyramid.of(shape)
+    pyramid = Pyramid.of(shape, spec.finest_grid)
     channels = _channels(pyramid.halvings, spec)
     if keeps_layout(spec.latent_size, math.prod(pyramid.grid)):
         z, condition = code[:, : spec.latent_size], code[:, spec.latent_size :]
@@ -134,6 +132,28 @@ def _grow(
     )
     image = Patches(pyramid.patch, join=True)(last(_residual_blocks(hidden, depth, spec)))
     return layers.Cropping2D(pyramid.margins(shape))(image)
+
+
+class Conv2D(layers.Conv2D):
+    """A 3 x 3 convolution that under XLA is one matrix product, as XLA's own is slow on a CPU.
+
+    Neighbours in a row are gathered before the product and those in a column summed after it,
+    which moves less memory than gathering all nine. Stored weights go by this class's name.
+    """
+
+    def convolution_op(self, image: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if not tf.__internal__.get_enclosing_xla_context() or tf.config.list_logical_devices("GPU"):
+            return super().convolution_op(image, kernel)
+        _, height, width, channels = image.shape
+        padded = tf.pad(image, [(0, 0), (0, 0), (1, 1), (0, 0)])
+        rows = tf.concat([padded[:, :, start : start + width] for start in range(3)], axis=-1)
+        matrix = tf.reshape(tf.transpose(kernel, [1, 2, 0, 3]), [3 * channels, -1])
+        product = tf.reshape(rows, [-1, 3 * channels]) @ matrix
+        above, own, below = tf.split(
+            tf.reshape(product, [-1, height, width, 3 * self.filters]), 3, -1
+        )
+        from_above = tf.pad(above[:, :-1], [(0, 0), (1, 0), (0, 0), (0, 0)])
+        return own + from_above + tf.pad(below[:, 1:], [(0, 0), (0, 1), (0, 0), (0, 0)])
 
 
 class Patches(layers.Layer):
@@ -161,9 +181,9 @@ def projection(hidden: keras.KerasTensor, size: int, scale: float = 0.1) -> kera
     return layers.Dense(size, kernel_initializer=small_weights(scale))(layers.Flatten()(hidden))
 
 
-def has_convolutions(network: keras.Layer) -> bool:
-    inner = getattr(network, "layers", [])
-    return "Conv" in type(network).__name__ or any(map(has_convolutions, inner))
+def has_keras_convolutions(network: keras.Layer) -> bool:
+    is_convolution = "Conv" in type(network).__name__ and not isinstance(network, Conv2D)
+    return is_convolution or any(map(has_keras_convolutions, getattr(network, "layers", [])))
 
 
 def check_decoder(decoder: keras.Layer, input_size: int, feature_shape: tuple[int, ...]) -> None:

@@ -68,7 +68,8 @@ class Encoding:
     def sample(self, k: int, seed: Seed, shared_noise: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """Reparameterised draws `[k, batch, latent]` and their log densities `[k, batch]`.
 
-        With `shared_noise`, a row's draws do not depend on its place in the batch.
+        With `shared_noise`, a row's draws do not depend on its place in the batch, and come in
+        opposite pairs, in which the linear part of an estimate's error cancels.
         """
         standard = self.standard()
 
@@ -77,9 +78,11 @@ class Encoding:
                 return normal([k, rows, self.spec.latent_size], seed)
             return standard.sample([k, rows], seed=seed)
 
-        noise = (
-            draw_noise(1) if shared_noise else for_own_rows(draw_noise, tf.shape(self.loc)[0], 1)
-        )
+        if shared_noise:
+            half = draw_noise(1)[: (k + 1) // 2]
+            noise = tf.concat([half, -half], axis=0)[:k]
+        else:
+            noise = for_own_rows(draw_noise, tf.shape(self.loc)[0], 1)
         if self.spec.posterior in BOUNDED:
             noise = tf.clip_by_value(noise, -1 + 1e-6, 1 - 1e-6)  # no density on the bounds
         # The density comes from the noise: rounding could put z itself outside a bounded support.
@@ -103,7 +106,7 @@ class Encoding:
     def spread(self) -> tf.Tensor:
         """Each latent's standard deviation; estimated from fixed draws behind couplings."""
         if self.couplings.held:
-            return tf.math.reduce_std(self.sample(32, (0, 0), shared_noise=True)[0], axis=0)
+            return tf.math.reduce_std(self.sample(64, (0, 0), shared_noise=True)[0], axis=0)
         return self.base().stddev()
 
     def _family(

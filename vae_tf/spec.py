@@ -34,6 +34,7 @@ class ModelSpec(Settings):
     width: PositiveInt = 256
     depth: int = Field(default=3, ge=0)
     decoder_depth: int | None = Field(default=None, ge=0)
+    finest_grid: PositiveInt = 28
     activation: Literal["silu", "relu", "tanh"] = "silu"
     residual: bool = True
 
@@ -58,6 +59,10 @@ class ModelSpec(Settings):
     kl_schedule: Literal["constant", "warmup", "cyclical", "capacity"] = "warmup"
     kl_steps: PositiveInt = 200
     capacity: NonNegativeFloat = 25.0
+
+    @property
+    def decoder_layers(self) -> int:
+        return self.depth if self.decoder_depth is None else self.decoder_depth
 
     @property
     def posterior_factorises(self) -> bool:

@@ -4,20 +4,17 @@ import numpy as np
 import tensorflow as tf
 
 from vae_tf import VAE
+from vae_tf.fitting import steps_per_call
 from vae_tf.model import FIGURES
 
 from ..examples import Examples
 from . import replicas
 
-# A call runs at most this many steps and holds at most this many values.
-MAX_STEPS, MAX_VALUES = 50, 2**24
-
 
 class Loop:
     def __init__(self, model: VAE, batch_size: int) -> None:
         self.model, self.batch_size = model, batch_size
-        values_per_step = batch_size * int(np.prod(model.schema.shape))
-        self.max_steps = int(np.clip(MAX_VALUES // values_per_step, 1, MAX_STEPS))
+        self.max_steps = steps_per_call(batch_size * int(np.prod(model.schema.shape)))
         self._compiled = tf.function(self._steps, jit_compile=model.jit_compile, autograph=False)
 
     def __call__(self, examples: Examples, rates: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from vae_tf import VAE, InputError, inference
+from vae_tf import VAE, InputError, fitting, inference, networks
 
 X = np.random.default_rng(0).integers(256, size=(33, 6, 6, 1), dtype=np.uint8)
 
@@ -25,6 +25,60 @@ def test_fit_evaluate_and_predict_with_a_last_batch_of_one():
     figures = model.evaluate(X[:16], verbose=0, return_dict=True)
     assert figures["elbo"] == pytest.approx(figures["reconstruction"] - figures["kl"])
     assert model.predict(X[:5], verbose=0).shape == (5, 6, 6, 1)
+
+
+def test_fit_groups_its_steps_unless_a_callback_watches_them(monkeypatch):
+    monkeypatch.setattr(fitting, "MAX_STEPS", 3)
+    labels, seen = np.arange(len(X)) % 2, []
+
+    def fitted(*callbacks):
+        model = small(classes=("a", "b"))
+        model.compile(keras.optimizers.SGD(1e-3))
+        data = tf.data.Dataset.from_tensor_slices((X, labels)).batch(8).filter(lambda *_: True)
+        history = model.fit(data, epochs=2, shuffle=False, verbose=0, callbacks=list(callbacks))
+        return model, history.history["loss"]
+
+    class Watcher(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs):
+            seen.append(int(self.model.optimizer.iterations.numpy()))
+
+    (grouped, losses), (single, expected) = fitted(keras.callbacks.History()), fitted(Watcher())
+    assert seen == list(range(1, 11)) and grouped.optimizer.iterations.numpy() == 10
+    assert grouped.train_function is None and single.train_function is not None
+    np.testing.assert_allclose(losses, expected, rtol=1e-5)
+    for ours, theirs in zip(grouped.get_weights(), single.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 7, 3), (1, 1, 1, 4)])
+def test_the_convolution_is_the_same_under_xla(shape):
+    layer = networks.Conv2D(6, 3, padding="same", bias_initializer="random_normal")
+    image = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    expected = layer(image)
+    compiled = tf.function(layer, jit_compile=True).get_concrete_function(image)
+    assert "Conv2D" not in {operation.type for operation in compiled.graph.get_operations()}
+    np.testing.assert_allclose(compiled(image), expected, atol=1e-5)
+
+
+def test_convolutions_are_stored_as_keras_stores_its_own(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(networks, "Conv2D", keras.layers.Conv2D)
+        (model := small(network="conv")).save(tmp_path / "model.keras")
+    np.testing.assert_array_equal(keras.models.load_model(tmp_path / "model.keras")(X), model(X))
+
+
+def test_a_flow_posterior_has_the_moments_of_its_draws():
+    posterior = small(posterior="flow").posterior(X[:2])
+    draws = posterior.sample(20_000, seed=(1, 1))
+    np.testing.assert_allclose(posterior.mean(), np.mean(draws, axis=0), atol=0.15)
+    np.testing.assert_allclose(posterior.variance(), np.var(draws, axis=0), rtol=0.2)
+
+
+def test_shared_noise_comes_in_opposite_pairs():
+    posterior = small(posterior="laplace").encode(tf.zeros([2, 36]))
+    z, _ = posterior.sample(6, (0, 0), shared_noise=True)
+    assert len(np.unique(z[:, 0, 0])) == 6
+    np.testing.assert_allclose(np.mean(z, axis=0), posterior.loc, atol=1e-5)
 
 
 def test_figures_are_means_over_examples_and_not_over_batches():

@@ -70,7 +70,7 @@ def check_life_cycle(settings, folder):
     model = built(settings)
     before = [weight.numpy() for weight in model.trainable_weights]
     model.compile(keras.optimizers.Adam(0.01))
-    assert model.jit_compile == (settings.get("network") != "conv")
+    assert model.jit_compile
     assert np.isfinite(model.train_on_batch(X, CONDITION)).all()
     for weight, start in zip(model.trainable_weights, before, strict=True):
         assert np.any(weight.numpy() != start), weight.path

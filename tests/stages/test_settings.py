@@ -54,6 +54,22 @@ def test_the_plan_follows_the_data_and_keeps_what_the_user_chose(tmp_path):
     assert (ink.model.network, ink.model.likelihood) == ("dense", "bernoulli")
 
 
+def test_small_images_get_convolutions_where_time_allows_and_no_network_is_given(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(9000, 28, 28, 1), dtype=np.uint8)
+
+    def model(time, **chosen):
+        return planned(pixels, tmp_path, train__time=time, **chosen)[0].model
+
+    assert (model(30).network, model(30).posterior) == ("dense", "gaussian")
+    assert (model(60).network, model(60).posterior) == ("conv", "flow")
+    assert model(60).width < model(600).width == model(60_000).width
+    assert model(600, model__width=512).network == "dense"
+    assert model(600, model__network="dense").width > 128
+    assert model(60, model__objective="iwae", model__samples=50).network == "dense"
+    assert model(420, model__samples=40).width == model(60).width
+    assert model(600, model__kl="analytic").posterior == "gaussian"
+
+
 def test_sgd_averages_gradients_as_the_loss_is_averaged():
     train = config.TrainConfig(
         optimizer="sgd", learning_rate=0.5, loss_momentum=0.8, warmup_steps=0
