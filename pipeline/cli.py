@@ -1,6 +1,7 @@
 """The `vae-tf` command. Heavy libraries are imported only by the commands that need them."""
 
 import argparse
+import gc
 import json
 import logging
 import os
@@ -10,6 +11,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 
 from .commands import jobs, servers, stages, store, sweeps
+
+COLLECT_AFTER = 100_000
 
 
 def parser() -> argparse.ArgumentParser:
@@ -28,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     from vae_tf.errors import InputError, RunError
 
+    # Imports and tracing make millions of lasting objects, which the collector would keep scanning.
+    gc.set_threshold(COLLECT_AFTER)
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__package__).setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

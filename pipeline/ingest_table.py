@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vae_tf.errors import InputError
+from vae_tf.parallel import in_parallel
 from vae_tf.schema import Column, Kind, Table, cells, text
 
 from . import splits
 from .column_kinds import ColumnFitter
 from .data_config import DataConfig
 from .dataset import Split
-from .parallel import in_parallel
 from .shards import ShardWriter, Written
 from .sources.base import Block, Request, TableSource
 from .sources.conversion import Converter, converters

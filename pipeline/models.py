@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vae_tf.errors import InputError
+from vae_tf.serving.manifest import newest_version
 
 from .run import find_run
 
@@ -17,11 +18,8 @@ def find_export(store: Path, reference: str) -> Path:
 
         return export_at(store, reference)
     folder = Path(reference).expanduser()
-    if any(folder.glob("saved_model.pb")):
-        return folder
-    versions = (file.parent for file in folder.glob("*/saved_model.pb"))
-    if numbered := [version for version in versions if version.name.isdigit()]:
-        return max(numbered, key=lambda version: int(version.name))
+    if any((export := newest_version(folder)).glob("saved_model.pb")):
+        return export
     try:
         run = find_run(store, reference)
     except InputError:

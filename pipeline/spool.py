@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from vae_tf.parallel import in_parallel
 from vae_tf.schema import text
 
 from .dataset import read_shard, shard_file, take_rows, write_shard
-from .parallel import in_parallel
 from .shards import check_room
 from .sources.base import Block
 

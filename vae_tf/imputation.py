@@ -6,6 +6,7 @@ from the mixture of those posteriors. Weights always count the observed values a
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,10 @@ class Belief(NamedTuple):
     averages: list[tf.Tensor]
     # One joint draw of all values, `[batch, size]`.
     completion: tf.Tensor
+
+
+# `infer` for one model, from the examples, their conditions, the seed and the rounds.
+Infer = Callable[[tf.Tensor, tf.Tensor, int, int], Belief]
 
 
 class Particles(NamedTuple):
@@ -59,7 +64,11 @@ def row_noise(x: tf.Tensor, shape: list[int], seed: tf.Tensor) -> tf.Tensor:
 
 
 def infer(
-    model: VAE, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor | int, rounds: int = ROUNDS
+    model: VAE,
+    x: tf.Tensor,
+    condition: tf.Tensor,
+    seed: tf.Tensor | int,
+    rounds: tf.Tensor | int = ROUNDS,
 ) -> Belief:
     likelihood, size = model.likelihood, x.shape[-1]
     affordable = VALUES_AT_ONCE // math.prod(likelihood.feature_shape) // SAMPLES_PER_PARTICLE
@@ -95,7 +104,9 @@ def infer(
         averages = [tf.reduce_sum(per_row(weights, part) * part, axis=0) for part in parts]
         guesses = tf.transpose(tf.reshape(guesses, [-1, particles, size]), [1, 0, 2])
         completions = tf.where(tf.math.is_nan(x), guesses, x)
-        log_share = tf.reduce_logsumexp(log_weights, axis=0) - math.log(k * rounds)
+        log_share = tf.reduce_logsumexp(log_weights, axis=0) - tf.math.log(
+            tf.cast(k * rounds, tf.float32)
+        )
         # One particle stays the row as it is, whose broad posterior guards against narrow ones.
         kept = tf.concat([completions[:-1], x[None]], axis=0)
         return kept, Belief(log_share, averages, completions[0])

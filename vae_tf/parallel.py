@@ -18,7 +18,7 @@ def in_parallel(
 ) -> Iterator[Result]:
     """Like `map`, with `ahead` items in flight for each worker.
 
-    Threads are enough: Arrow, NumPy, Pillow and hashlib release the interpreter's lock.
+    Threads are enough: Arrow, NumPy, Pillow, TensorFlow and hashlib release the interpreter's lock.
     """
     workers = min(MAX_WORKERS, os.cpu_count() or 1)
     with ThreadPoolExecutor(workers) as pool:

@@ -105,9 +105,9 @@ class Job:
         Numbers are plain, whatever the source's marks. In text, dates are spelled as it did.
         """
         assert isinstance(self.schema, Table)
-        frame, extension = cells.present(raw, self.schema), table_files.format_of(self.output)
+        frame, is_text = cells.present(raw, self.schema), table_files.is_text(self.output)
         for column in self.schema.modelled:
             is_spelled = column.kind == "date" or not column.numeric
-            if is_spelled and extension in table_files.SEPARATORS:
+            if is_spelled and is_text:
                 frame[column.name] = cells.spell(raw[column.name], column)
         return frame

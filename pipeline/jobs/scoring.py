@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 
@@ -82,8 +81,10 @@ def score(
 
 def _overlay(images: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """The image in dim grey, glowing where it is unexpected."""
+    from matplotlib import colormaps
+
     heat = np.clip(excess.mean(axis=-1) / HOTTEST, 0, 1)
-    glow, cover = matplotlib.colormaps["autumn"](heat)[..., :3], np.sqrt(heat)[..., None]
+    glow, cover = colormaps["autumn"](heat)[..., :3], np.sqrt(heat)[..., None]
     return (1 - cover) * 0.6 * images.mean(axis=-1, keepdims=True) / 255 + cover * glow
 
 

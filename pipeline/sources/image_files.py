@@ -14,9 +14,9 @@ import pyarrow as pa
 from PIL import Image
 
 from vae_tf.errors import InputError
+from vae_tf.parallel import in_parallel
 from vae_tf.schema import Images, pixels
 
-from ..parallel import in_parallel
 from .base import BLOCK_BYTES, MAX_BLOCK_IMAGES, ImageSource, Request, Shape
 
 EXTENSIONS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from vae_tf.errors import InputError
+from vae_tf.parallel import in_parallel
 from vae_tf.schema import cells
 
-from ..parallel import in_parallel
 from . import arrays, image_files, tables, tfds
 from .array_files import LazyArray
 from .base import Parts, Request, Source, reading_as

@@ -16,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 
 from vae_tf.errors import InputError
+from vae_tf.parallel import in_parallel
 from vae_tf.schema import Images, pixels
 
 from ..dataset import factor_column
 from ..environment import import_tensorflow
-from ..parallel import in_parallel
 from .base import MAX_BLOCK_IMAGES, ImageSource, Parts, Request, Shape
 
 CONNECT_SECONDS, SILENT_SECONDS = 4, 30

@@ -48,8 +48,9 @@ class Mixed(Likelihood):
         return TableInputs(self.groups(), self.gappy, self.spec.free_bins)
 
     def log_prob(self, features: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        # XLA shares this softmax with the one in `chances`, which scoring needs as well.
         of_bins = [
-            tf.reduce_sum(one_hot * logits, -1) - tf.reduce_logsumexp(logits, -1)
+            tf.reduce_sum(one_hot * tf.nn.log_softmax(logits), -1)
             for one_hot, logits in zip(self.one_hot(x), self._logits(features), strict=True)
         ]
         return tf.where(tf.math.is_nan(x), 0.0, self.join(of_bins)) + self.log_within_bin(x)
@@ -71,9 +72,15 @@ class Mixed(Likelihood):
         """Each cell's bin; none for a gap."""
         return [_locate(x, group)[2] for group in self.groups()]
 
-    def log_chance(self, chances: Chances, x: tf.Tensor) -> tf.Tensor:
-        pairs = zip(chances, self.one_hot(x), strict=True)
-        return tf.math.log(self.join([tf.reduce_sum(a * b, axis=-1) for a, b in pairs]) + 1e-30)
+    def log_chance(self, chances: Chances, x: tf.Tensor, of_numbers: bool = True) -> tf.Tensor:
+        """Of each cell's bin. Without `of_numbers`, theirs are left at zero, which is quicker."""
+        own = [
+            tf.reduce_sum(chance * one_hot, axis=-1)
+            if of_numbers or not group.is_numeric
+            else tf.ones_like(chance[..., 0] * one_hot[..., 0])
+            for group, chance, one_hot in zip(self.groups(), chances, self.one_hot(x), strict=True)
+        ]
+        return tf.math.log(self.join(own) + 1e-30)
 
     def moments(self, chances: Chances) -> tuple[tf.Tensor, tf.Tensor]:
         """Each cell's mean and variance."""

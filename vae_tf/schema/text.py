@@ -35,6 +35,8 @@ def to_arrow(cells: pd.Series | np.ndarray | list) -> pa.Array:
     """One column, typed if its cells share a type and as text otherwise."""
     if not isinstance(cells, list) and cells.dtype != object:
         return contiguous(pa.array(cells, from_pandas=True))
+    if pd.api.types.infer_dtype(cells, skipna=True) == "string":
+        return contiguous(pa.array(cells, pa.string(), from_pandas=True))
     cells = [None if pd.isna(cell) is True else cell for cell in cells]
     types = {type(cell) for cell in cells if cell is not None}
     if types <= {int, float} or (len(types) == 1 and not types & {list, tuple, dict, np.ndarray}):

@@ -14,6 +14,7 @@ from vae_tf.schema import Images
 from vae_tf.scoring.base import Strangeness
 from vae_tf.scoring.images import Typicality
 from vae_tf.scoring.rows import SmoothedDensity
+from vae_tf.serving.results import lowest_rate
 
 # Examples and their conditions.
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]
@@ -48,7 +49,7 @@ class Scorer:
         self.strangeness.fit(self._measure_all(reference))
         self.calibration = np.sort(self._score(tf.constant(self._measure_all(calibration))))
         # With too few examples for the rate asked, the lowest rate that they allow.
-        self.false_alarm_rate = max(false_alarm_rate, 1 / (len(self.calibration) + 1))
+        self.false_alarm_rate = max(false_alarm_rate, lowest_rate(len(self.calibration)))
 
     def __call__(self, x: tf.Tensor, condition: tf.Tensor) -> Scores:
         measures, log_likelihood = self._measure(x, condition)

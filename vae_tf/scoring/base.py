@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from vae_tf import inference
 from vae_tf.draw import Draw
+from vae_tf.imputation import Infer
 from vae_tf.model import VAE
 from vae_tf.posteriors import Encoding
 
-SAMPLES_AT_ONCE, ROUNDS = 4, 4
+SAMPLES_AT_ONCE, ROUNDS = 4, 2
 # Examples with more features than this, such as photos, get a single sample.
 MANY_FEATURES = 2**15
 
@@ -34,7 +35,9 @@ class Strangeness:
     def score(self, measures: tf.Tensor) -> tf.Tensor:
         return measures[:, 0]
 
-    def explain(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def explain(
+        self, x: tf.Tensor, condition: tf.Tensor, infer: Infer
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """How far each value is from what was expected there, in nats, and the expected values."""
         model, likelihood = self.model, self.model.likelihood
         x = likelihood.observe(x, None)

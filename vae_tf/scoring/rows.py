@@ -7,8 +7,9 @@ how far off a miss is. Here a number counts by its distance from the decoded mea
 import numpy as np
 import tensorflow as tf
 
-from vae_tf import imputation, inference
+from vae_tf import inference
 from vae_tf.draw import Draw
+from vae_tf.imputation import Infer
 from vae_tf.likelihoods import Mixed
 from vae_tf.likelihoods.bins import Cells
 from vae_tf.likelihoods.table import Chances
@@ -73,7 +74,9 @@ class SmoothedDensity(Strangeness):
         smoothed, exact = tf.unstack(measures[:, :2] + self.usual * measures[:, 2:], 2, axis=1)
         return smoothed + EXACT_WEIGHT * tf.nn.relu(exact - self.limit)
 
-    def explain(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def explain(
+        self, x: tf.Tensor, condition: tf.Tensor, infer: Infer
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         features = self.model.decode(self.posterior(x, condition).center(), condition)
         excess, expected = self._excess(self.likelihood.chances(features), x)
         # The latents may have absorbed a rare value, so that counts as suspect too.
@@ -83,7 +86,7 @@ class SmoothedDensity(Strangeness):
         hidden = tf.one_hot(tf.math.top_k(excess + rarity, count).indices, size)
         rows, conditions = tf.repeat(x, count, axis=0), tf.repeat(condition, count)
         others = tf.where(tf.reshape(hidden, [-1, size]) > 0, np.nan, rows)
-        belief = imputation.infer(self.model, others, conditions, 0, SUSPECT_ROUNDS)
+        belief = infer(others, conditions, 0, SUSPECT_ROUNDS)
 
         def merged(plain: tf.Tensor, given_others: tf.Tensor) -> tf.Tensor:
             own = tf.reduce_sum(hidden * tf.reshape(given_others, [-1, count, size]), axis=1)
@@ -106,7 +109,8 @@ class SmoothedDensity(Strangeness):
         distance = (DEGREES_OF_FREEDOM + 1) / 2 * tf.math.log1p(squared / DEGREES_OF_FREEDOM)
         # A third of a density's log-variance term: in full, it punishes broad, normal regions.
         of_number = distance + tf.math.log(variance / SMOOTHING) / 6
-        of_category = -self.likelihood.log_chance(chances, x) - self.likelihood.log_within_bin(x)
+        log_chance = self.likelihood.log_chance(chances, x, of_numbers=False)
+        of_category = -log_chance - self.likelihood.log_within_bin(x)
         return tf.where(tf.math.is_nan(x), 0.0, tf.where(self.is_number, of_number, of_category))
 
 

@@ -1,6 +1,6 @@
 """An export's signatures, called on NumPy arrays of any length."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 import tensorflow as tf
 
 from vae_tf.errors import InputError
+from vae_tf.parallel import in_parallel
 from vae_tf.serving.manifest import Manifest
 
 Arrays = dict[str, np.ndarray]
@@ -17,7 +18,7 @@ Arrays = dict[str, np.ndarray]
 BATCH_SHARES = {"encode": 8, "decode": 4, "reconstruct": 4, "impute": 1 / 8, "impute_draw": 1 / 8}
 TABLE_EXPLAIN_SHARE = 1 / 32
 # Compiling takes a second or two, which this many batches repay.
-BATCHES_TO_COMPILE = 24
+BATCHES_TO_COMPILE = 48
 
 
 class Calls:
@@ -34,15 +35,18 @@ class Calls:
             raise InputError("the input has no rows")
         done = self._full_batches[signature] = self._full_batches.get(signature, 0) + rows // size
         can_compile = done >= BATCHES_TO_COMPILE and signature in self.saved_model.compiled
-        parts = []
+        batches = []
         for start in range(0, rows, size):
-            batch = {name: part[start : start + size] for name, part in inputs.items()}
             if scalars.get("seed"):
                 scalars["seed"] = generator(scalars["seed"]).integers(1, 2**31, dtype=np.int32)
+            batches.append(select(inputs, slice(start, start + size)) | scalars)
+
+        def run(batch: Arrays) -> Arrays:
             # Only full batches, as XLA compiles anew for every size.
-            is_compiled = can_compile and count_rows(batch) == size
-            parts.append(self.run(signature, batch | scalars, is_compiled))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            return self.run(signature, batch, can_compile and count_rows(batch) == size)
+
+        # A batch is small enough for one core's cache, and so too small to keep several busy.
+        return joined(in_parallel(run, batches)) if len(batches) > 1 else run(batches[0])
 
     def call_on_gaps(self, signature: str, inputs: Arrays, **scalars: Any) -> Arrays:
         """As `call` for the imputing signatures, sparing them the rows that are complete."""
@@ -79,8 +83,13 @@ def count_rows(inputs: Arrays) -> int:
     return len(next(iter(inputs.values())))
 
 
-def select(inputs: Arrays, rows: np.ndarray) -> Arrays:
+def select(inputs: Arrays, rows: np.ndarray | slice) -> Arrays:
     return {name: part[rows] for name, part in inputs.items()}
+
+
+def joined(batches: Iterable[Arrays]) -> Arrays:
+    parts = list(batches)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def is_gap(values: np.ndarray) -> np.ndarray:

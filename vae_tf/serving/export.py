@@ -14,7 +14,7 @@ from vae_tf.serving.signatures import Signatures, Specs
 
 # A batch's decoded features, for one latent sample, come to about this many values.
 BATCH_VALUES = 2**18
-COMPILED = ("score", "impute", "impute_draw")
+COMPILED = ("score", "explain", "impute", "impute_draw")
 
 
 def export(
@@ -53,7 +53,9 @@ def save(signatures: Signatures, folder: Path, names: Collection[str]) -> None:
     root.weights = [weight.value for weight in model.weights]
     root.donors = signatures.donors.variables if signatures.donors else []
     # Not signatures, so that a consumer without XLA never meets them.
-    root.compiled = _traced(signatures.compiled(), COMPILED if model.prefers_xla else ())
+    # They wrap the plain graphs, whose convolutions XLA would only slow down.
+    gains = model.prefers_xla and model.spec.network == "dense"
+    root.compiled = _traced(signatures.compiled(), COMPILED if gains else ())
     default = {"serving_default": traced["encode"]} if "encode" in traced else {}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, str(folder), traced | default, options)

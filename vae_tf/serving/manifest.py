@@ -54,6 +54,15 @@ class Manifest(Settings):
         return cls.model_validate(stored)
 
 
+def newest_version(folder: Path) -> Path:
+    """The export that `folder` is, or else the highest of the numbered ones in it."""
+    if any(folder.glob("saved_model.pb")):
+        return folder
+    versions = (file.parent for file in folder.glob("*/saved_model.pb"))
+    numbered = [version for version in versions if version.name.isdigit()]
+    return max(numbered, key=lambda version: int(version.name), default=folder)
+
+
 def has_named_columns(schema: Images | Vectors | Table) -> bool:
     return isinstance(schema, Table) and schema.array_shape is None
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from vae_tf.errors import InputError
 from vae_tf.schema import Images, Table, cells, pixels
-from vae_tf.serving.calls import Arrays, Calls, count_rows, generator, select
+from vae_tf.serving.calls import Arrays, Calls, count_rows, generator, joined, select
+from vae_tf.serving.manifest import newest_version
 from vae_tf.serving.results import check_rate, filled_like, reasons
 
 # A DataFrame, an array, or for images a list of paths or encoded files.
@@ -21,9 +22,7 @@ SCORE_COLUMNS = ("score", "is_anomaly", "p_value", "log_likelihood")
 
 def load(export: str | os.PathLike) -> "Served":
     """`export` holds `saved_model.pb`, or numbered versions, of which the newest is taken."""
-    folder = Path(export)
-    versions = [path for path in folder.glob("[0-9]*") if path.name.isdigit()]
-    return Served(max(versions, key=lambda path: int(path.name), default=folder))
+    return Served(newest_version(Path(export)))
 
 
 class Served(Calls):
@@ -105,8 +104,7 @@ class Served(Calls):
         self, n: int, *, seed: int = 0, given: Mapping[str, Any] | None = None, gaps: bool = True
     ) -> pd.DataFrame | np.ndarray:
         """`given` fixes categorical columns or a conditional model's label."""
-        parts = list(self.sample_in_parts(n, seed, given or {}, gaps))
-        return self._examples({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+        return self._examples(joined(self.sample_in_parts(n, seed, given or {}, gaps)))
 
     def decode(self, z: Any, condition: Any = None) -> pd.DataFrame | np.ndarray:
         z = self._latents(z)

@@ -29,10 +29,10 @@ class Signatures:
         self.max_samples = MAX_SAMPLED_VALUES // max(64, math.prod(model.likelihood.feature_shape))
         # Traced once each, and shared by the signatures that use them.
         x = tf.TensorSpec([None, math.prod(model.schema.shape)])
-        condition, seed = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
+        condition, number = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
         self._encode = _traced(self._center_and_spread, x, condition)
         self._score = _traced(lambda *given: scorer and scorer(*given), x, condition)
-        self._infer = _traced(self._belief, x, condition, seed)
+        self._infer = _traced(self._belief, x, condition, number, number)
 
     def compiled(self) -> "Signatures":
         """The same with XLA, which pays on large inputs but which not every consumer has."""
@@ -91,19 +91,22 @@ class Signatures:
     def explain(self, inputs: Inputs) -> Tensors:
         """How far off each pixel or column is, in nats, and what was expected there."""
         assert self.scorer
-        excess, expected = self.scorer.strangeness.explain(*self._example(inputs))
+        excess, expected = self.scorer.strangeness.explain(*self._example(inputs), self._infer)
         contributions = tf.reshape(excess, [-1, *self.model.schema.shape])
         return {"contributions": contributions} | _prefixed("expected", self.raw.to_raw(expected))
 
     def impute(self, inputs: Inputs) -> Tensors:
         x, condition = self._example(inputs)
-        belief = self._infer(x, condition, 0)
+        belief = self._infer(x, condition, 0, imputation.ROUNDS)
         return self.raw.fill(inputs, x, imputation.best_guess(self.model, belief))
 
     def impute_draw(self, inputs: Inputs) -> Tensors:
         """A random completion, the best guess, and each gap's central interval at `level`."""
         x, condition = self._example(inputs)
-        belief, level = self._infer(x, condition, inputs["seed"]), inputs["level"]
+        belief, level = (
+            self._infer(x, condition, inputs["seed"], imputation.ROUNDS),
+            inputs["level"],
+        )
         outputs = self.raw.fill(inputs, x, belief.completion)
         best = self.raw.fill(inputs, x, imputation.best_guess(self.model, belief))
         outputs |= _prefixed("expected", best)
@@ -127,8 +130,10 @@ class Signatures:
     def log_prior(self, inputs: Inputs) -> Tensors:
         return {"log_prob": self.model.prior().log_prob(inputs["z"])}
 
-    def _belief(self, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor) -> imputation.Belief:
-        belief = imputation.infer(self.model, x, condition, seed)
+    def _belief(
+        self, x: tf.Tensor, condition: tf.Tensor, seed: tf.Tensor, rounds: tf.Tensor
+    ) -> imputation.Belief:
+        belief = imputation.infer(self.model, x, condition, seed, rounds)
         return self.donors.revise(x, belief, seed) if self.donors else belief
 
     def _center_and_spread(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
