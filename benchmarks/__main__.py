@@ -6,7 +6,7 @@ import importlib
 from vae_tf_pipeline.environment import import_tensorflow
 
 COMPARISONS = ("throughput", "anomalies", "imputation", "synthesis", "images")
-OTHERS = ("quality", "papers", "photos", "scale", "interfaces", "ingest", "serving")
+OTHERS = ("quality", "parts", "papers", "photos", "scale", "interfaces", "ingest", "serving")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", default=COMPARISONS, help=", ".join(COMPARISONS + OTHERS))

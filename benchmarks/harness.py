@@ -84,7 +84,8 @@ def peer(module: str, function: str, *arguments: Any) -> Any:
     done = subprocess.run(
         [ROOT / ".venv-peers/bin/python", "-c", call, json.dumps(arguments, default=str)],
         cwd=scratch(),
-        env=os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")},
+        # The pipeline's flags for XLA are not JAX's.
+        env=os.environ | {"PYTHONPATH": str(ROOT / "benchmarks"), "XLA_FLAGS": ""},
         capture_output=True,
         text=True,
     )

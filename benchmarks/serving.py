@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import urlparse
 
@@ -47,28 +47,39 @@ def _png(pixels: np.ndarray) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def measure(name: str, export: str, records: list[dict[str, Any]]) -> Iterator[tuple]:
+@contextmanager
+def serving(export: Any) -> Iterator[tuple[str, psutil.Process]]:
+    """The address and the process of `vae-tf serve`."""
     line = [sys.executable, "-m", "vae_tf_pipeline", "serve", export, "--port", "0", "--json"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
         try:
             printed = "".join(iter(lambda: server.stdout.readline().rstrip("}\n"), ""))
-            address = urlparse(json.loads(printed + "}")["url"]).netloc
-            memory = psutil.Process(server.pid).memory_info
-            for endpoint, rows, clients in LOADS:
-                request = {"dataframe_records": records[:rows], "params": {"endpoint": endpoint}}
-                _load(address, json.dumps(request), clients, SECONDS / 4)
-                before, started = memory().rss, time.perf_counter()
-                delays, statuses = _load(address, json.dumps(request), clients, SECONDS)
-                rate = len(delays) * rows / (time.perf_counter() - started)
-                yield (
-                    *(name, endpoint, rows, clients),
-                    *(f"{1000 * delay:.1f}" for delay in np.percentile(delays, [50, 99])),
-                    f"{rate:,.0f}",
-                    int((statuses != 200).sum()),
-                    f"{before / 1e6:.0f} to {memory().rss / 1e6:.0f}",
-                )
+            yield urlparse(json.loads(printed + "}")["url"]).netloc, psutil.Process(server.pid)
         finally:
             server.terminate()
+
+
+def post(connection: http.client.HTTPConnection, body: str) -> int:
+    connection.request("POST", "/invocations", body, {"Content-Type": "application/json"})
+    (answer := connection.getresponse()).read()
+    return answer.status
+
+
+def measure(name: str, export: str, records: list[dict[str, Any]]) -> Iterator[tuple]:
+    with serving(export) as (address, server):
+        for endpoint, rows, clients in LOADS:
+            request = {"dataframe_records": records[:rows], "params": {"endpoint": endpoint}}
+            _load(address, json.dumps(request), clients, SECONDS / 4)
+            before, started = server.memory_info().rss, time.perf_counter()
+            delays, statuses = _load(address, json.dumps(request), clients, SECONDS)
+            rate = len(delays) * rows / (time.perf_counter() - started)
+            yield (
+                *(name, endpoint, rows, clients),
+                *(f"{1000 * delay:.1f}" for delay in np.percentile(delays, [50, 99])),
+                f"{rate:,.0f}",
+                int((statuses != 200).sum()),
+                f"{before / 1e6:.0f} to {server.memory_info().rss / 1e6:.0f}",
+            )
 
 
 def _load(address: str, body: str, clients: int, seconds: float) -> np.ndarray:
@@ -79,11 +90,8 @@ def _load(address: str, body: str, clients: int, seconds: float) -> np.ndarray:
         answers = []
         with closing(http.client.HTTPConnection(address)) as connection:
             while (started := time.perf_counter()) < end:
-                connection.request(
-                    "POST", "/invocations", body, {"Content-Type": "application/json"}
-                )
-                (answer := connection.getresponse()).read()
-                answers.append((time.perf_counter() - started, answer.status))
+                status = post(connection, body)
+                answers.append((time.perf_counter() - started, status))
         return answers
 
     with ThreadPoolExecutor(clients) as pool:

@@ -1,7 +1,9 @@
-"""The same network and batch in each tool: 784-512-20 with ReLU, batch 100 and Adam, on MNIST."""
+"""The same network, batch and optimiser in each tool, on MNIST."""
 
 import statistics
 import time
+from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -13,7 +15,7 @@ from vae_tf_pipeline.evaluate import Bounds
 from vae_tf_pipeline.examples import Examples
 from vae_tf_pipeline.progress import progress_bar
 
-from .harness import REPEATS, data, peer, print_table, seconds, steady_rate, train
+from .harness import REPEATS, data, peer, print_table, scratch, seconds, steady_rate, train
 
 BATCH, EPOCHS = 100, 2
 NETWORK = {"latent_size": 20, "width": 512, "depth": 1, "activation": "relu"}
@@ -21,20 +23,26 @@ NETWORK |= {"prior": "standard", "likelihood": "bernoulli"}
 # One product a layer forward and two backward, but the first layer needs no input gradient.
 FLOP_PER_EXAMPLE = 2 * (5 * 784 * 512 + 3 * 512 * 60)
 NLL_ROWS, NLL_SAMPLES = 100, 5000
+CONV = {"network": "conv", "finest_grid": 8, "width": 32, "depth": 2}
+CONV |= {"prior": "standard", "likelihood": "bernoulli"}
+CONV_BATCH, CONV_STEPS = 64, 300
 
 
 def main() -> None:
-    settings = {f"model.{key}": value for key, value in NETWORK.items()}
-    settings |= {"train.batch_size": BATCH, "train.optimizer": "adam", "train.clip_norm": 0}
-    settings |= {"train.learning_rate": 1e-3, "train.validate_every": 600, "evaluate.samples": 1}
-    run = train(data("mnist"), epochs=REPEATS + 2, settings=settings)
-    x = np.float32(run.dataset.pixels("train").reshape(-1, 784) / 255)
+    dense()
+    conv()
+
+
+def dense() -> None:
+    run, file = _train(NETWORK, BATCH, 600)
+    x = np.load(file)
     pythae = statistics.median(
         peer("pythae_vae", "training_seconds", data("mnist"), EPOCHS) for _ in range(REPEATS)
     )
     rates = {
         "vae-tf pipeline": steady_rate(run),
         "`VAE.fit`": _fit_rate(VAE((28, 28, 1), **NETWORK), x),
+        "JAX `scan`": peer("jax_vae", "examples_per_second", file, BATCH, REPEATS),
         "plain Keras `fit`": _fit_rate(PlainVAE(), x),
         "pythae": EPOCHS * 60_000 / pythae,
     }
@@ -61,6 +69,26 @@ def main() -> None:
         for name, s in spans.items()
     )
     print_table(("log-likelihood", "samples a second", "vae-tf's ratio"), rows)
+
+
+def conv() -> None:
+    run, file = _train(CONV, CONV_BATCH, CONV_STEPS)
+    sizes = CONV["width"], CONV["depth"], CONV_BATCH, CONV_STEPS, REPEATS
+    ours, theirs = steady_rate(run), peer("torch_conv", "examples_per_second", file, *sizes)
+    rates = {"vae-tf pipeline": ours, "eager PyTorch": theirs}
+    rows = ((name, f"{rate:,.0f}", f"{ours / rate:.2f}") for name, rate in rates.items())
+    print_table(("training with convolutions", "examples a second", "pipeline's ratio"), rows)
+
+
+def _train(network: dict[str, Any], batch: int, span: int) -> tuple[Any, Path]:
+    """A run that validates every `span` steps, and a file of its training pixels for the peers."""
+    settings = {f"model.{key}": value for key, value in network.items()}
+    settings |= {"train.batch_size": batch, "train.optimizer": "adam", "train.clip_norm": 0}
+    settings |= {"train.learning_rate": 1e-3, "train.validate_every": span, "evaluate.samples": 1}
+    run = train(data("mnist"), steps=span * (REPEATS + 1), settings=settings)
+    pixels = np.float32(run.dataset.pixels("train").reshape(-1, 784) / 255)
+    np.save(file := scratch() / "pixels.npy", pixels)
+    return run, file
 
 
 class PlainVAE(keras.Model):
