@@ -43,6 +43,7 @@ class TrainConfig(Settings):
     warmup_steps: int = Field(default=50, ge=0)
     decay_share: float = Field(default=0.7, ge=0, le=1)
     weight_decay: NonNegativeFloat = 0.05
+    shift: int = Field(default=0, ge=0, le=16)
     clip_norm: NonNegativeFloat = 100.0
     loss_momentum: float = Field(default=0.9, ge=0, lt=1)
     validate_every: PositiveInt = 100

@@ -22,6 +22,8 @@ NOMINAL_SPEED = 60e9
 DENSE_IMAGE_VALUES = 32 * 32 * 3
 # Smaller images get them too, given the time to compile them and for this many epochs.
 CONVOLUTION_SECONDS, CONVOLUTION_EPOCHS = 60, 8
+# From so many epochs on they overfit, and images that are not tiny are moved by a pixel.
+SHIFT_EPOCHS, SHIFT_SIDE = 80, 16
 # Whoever sets one of these has a network in mind.
 NETWORK_KEYS = {"width", "depth", "decoder_depth", "residual", "encoder", "decoder"}
 VALIDATIONS = 40
@@ -37,6 +39,8 @@ def plan(config: Config, dataset: Dataset) -> Config:
     if config.model.conditional:
         _check_labels(dataset)
     if isinstance(schema, Table):
+        if config.train.shift:
+            raise InputError("train.shift moves images, and this is a table")
         defaults, examples = _for_table(schema, rows)
     elif timed := _for_time_to_spare(config, schema, rows):
         defaults, examples = timed, 0
@@ -141,8 +145,9 @@ def _for_time_to_spare(config: Config, schema: Images, rows: int) -> dict | None
         if not _needs_fixed_prior(config) and given.latent_size > 1:
             model["posterior"] = "flow"
         spec = ModelSpec().model_copy(update=model | given.model_dump(exclude_unset=True))
-        if _examples_within(time, spec, schema) >= CONVOLUTION_EPOCHS * rows:
-            train = {"batch_size": 128 if size else 64, "learning_rate": 4e-3}
+        if (epochs := _examples_within(time, spec, schema) / rows) >= CONVOLUTION_EPOCHS:
+            shifts = epochs >= SHIFT_EPOCHS and min(schema.shape[:2]) >= SHIFT_SIDE
+            train = {"batch_size": 128 if size else 64, "learning_rate": 4e-3, "shift": int(shifts)}
             return {"model": model, "train": train}
     return None
 

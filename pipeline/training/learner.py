@@ -11,6 +11,8 @@ from . import checkpoints, replicas
 from .building import Layout, build, precision
 from .feed import Feed
 from .loop import Loop, ReplicatedLoop
+from .optimizers import learning_rates
+from .shifts import LOWEST_RATE_SHARE, shifted
 
 
 class Learner:
@@ -32,10 +34,19 @@ class Learner:
         if self.is_replicated:
             values = checkpoints.snapshot(self.model)
             checkpoints.restore(self.model, [replicas.from_chief(np.asarray(v)) for v in values])
+        self.step = step
         self.feed.seek(step * self.batch_size)
 
     def advance(self, rates: np.ndarray) -> np.ndarray:
-        return self.loop(self.feed.take(len(rates) * self.batch_size), rates)
+        examples, train = self.feed.take(len(rates) * self.batch_size), self.config.train
+        if train.shift:
+            peak = learning_rates(train, np.array([train.warmup_steps]), None)
+            batches = examples.x.reshape(len(rates), self.batch_size, *self.model.schema.shape)
+            for index in np.flatnonzero(rates >= LOWEST_RATE_SHARE * peak):
+                random = np.random.default_rng([self.config.seed, 2, self.step + index])
+                batches[index] = shifted(batches[index], train.shift, random)
+        self.step += len(rates)
+        return self.loop(examples, rates)
 
     def plain_model(self) -> VAE:
         """The model in float32 on one device, which the chief can save without the others."""

@@ -14,7 +14,8 @@ from vae_tf_pipeline import config
 from vae_tf_pipeline.examples import examples_of
 from vae_tf_pipeline.ingest import ingest
 from vae_tf_pipeline.planning import plan
-from vae_tf_pipeline.training.building import build
+from vae_tf_pipeline.training.building import Layout, build
+from vae_tf_pipeline.training.learner import Learner
 from vae_tf_pipeline.training.optimizers import learning_rates, optimizer_for
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -68,6 +69,26 @@ def test_small_images_get_convolutions_where_time_allows_and_no_network_is_given
     assert model(60, model__objective="iwae", model__samples=50).network == "dense"
     assert model(420, model__samples=40).width == model(60).width
     assert model(600, model__kl="analytic").posterior == "gaussian"
+
+
+def test_images_are_shifted_by_step_and_not_at_the_end(tmp_path):
+    dot = np.zeros((60, 16, 18, 1), np.uint8)
+    dot[:, 8, 9] = 255
+    chosen, dataset = planned(dot, tmp_path, train__time=60)
+    learner = Learner(chosen, dataset, Layout.of(chosen, dataset))
+    learner.loop = lambda examples, _: examples.x.reshape(-1, chosen.train.batch_size, 16, 18)
+    rates = chosen.train.learning_rate * np.float32([1, 1, 0.5, 0.3])
+    learner.go_to(0)
+    seen = learner.advance(rates)
+    places = [
+        {tuple(place) for place in np.argwhere(steps)[:, -2:]} for steps in np.split(seen, [3])
+    ]
+    assert places == [{(down, right) for down in (7, 8, 9) for right in (8, 9, 10)}, {(8, 9)}]
+    assert np.any(seen[0] != seen[1])
+    learner.go_to(1)
+    np.testing.assert_array_equal(learner.advance(rates[1:]), seen[1:])
+    with pytest.raises(InputError, match="this is a table"):
+        planned(np.random.default_rng(0).normal(size=(50, 3)), tmp_path, train__shift=1)
 
 
 def test_sgd_averages_gradients_as_the_loss_is_averaged():
