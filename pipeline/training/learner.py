@@ -42,7 +42,7 @@ class Learner:
         if train.shift:
             peak = learning_rates(train, np.array([train.warmup_steps]), None)
             batches = examples.x.reshape(len(rates), self.batch_size, *self.model.schema.shape)
-            for index in np.flatnonzero(rates >= LOWEST_RATE_SHARE * peak):
+            for index in np.flatnonzero(rates >= LOWEST_RATE_SHARE * peak).tolist():
                 random = np.random.default_rng([self.config.seed, 2, self.step + index])
                 batches[index] = shifted(batches[index], train.shift, random)
         self.step += len(rates)
