@@ -1,6 +1,5 @@
 """The training rate of each posterior, prior and objective, in the default network for digits."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, get_args
@@ -39,9 +38,7 @@ def _rows() -> Iterator[tuple]:
         model.adapt(pixels)
         model.compile(optimizer_for(TrainConfig()))
         steps = partial(Loop(model, BATCH), examples, np.full(STEPS, 1e-4, np.float32))
-        started = time.perf_counter()
-        steps()
-        first = time.perf_counter() - started
+        first = seconds(steps, 1)
         rates.append(len(pixels) / seconds(steps))
         name = ", ".join(f"`{key}={value}`" for key, value in settings.items())
         yield name, f"{first:.1f}", f"{rates[-1]:,.0f}", f"{rates[-1] / rates[0]:.0%}"

@@ -93,6 +93,10 @@ def _check_labels(dataset: Dataset) -> None:
 def _wants_convolutions(config: Config, schema: Images) -> bool:
     if "network" in config.model.model_fields_set:
         return config.model.network == "conv"
+    return _is_large(schema)
+
+
+def _is_large(schema: Images) -> bool:
     return math.prod(schema.shape) > DENSE_IMAGE_VALUES
 
 
@@ -123,13 +127,10 @@ def _for_small_images(schema: Images, rows: int, time: float | None) -> tuple[di
 def _for_time_to_spare(config: Config, schema: Images, rows: int) -> dict | None:
     """Convolutions for small images. They draw level with a dense network in five epochs."""
     given, time = config.model, config.train.time or 0
-    is_open = not given.model_fields_set & NETWORK_KEYS
-    is_dense = "network" in given.model_fields_set and given.network == "dense"
-    is_small = math.prod(schema.shape) <= DENSE_IMAGE_VALUES
+    chosen = given.model_dump(exclude_unset=True)
+    has_network = chosen.keys() & NETWORK_KEYS or chosen.get("network") == "dense"
     # The VampPrior would put all its inputs through the convolutions at every step.
-    if is_dense or given.prior == "vamp" or not (is_open and is_small):
-        return None
-    if time < CONVOLUTION_SECONDS:
+    if has_network or given.prior == "vamp" or _is_large(schema) or time < CONVOLUTION_SECONDS:
         return None
     # A size up for each sixfold time, while the data can fill the larger network.
     largest = _clamp(min(math.log(time / 70, 6), math.log(rows / 1000, 6)), 0, 2)
@@ -144,7 +145,7 @@ def _for_time_to_spare(config: Config, schema: Images, rows: int) -> dict | None
         }
         if not _needs_fixed_prior(config) and given.latent_size > 1:
             model["posterior"] = "flow"
-        spec = ModelSpec().model_copy(update=model | given.model_dump(exclude_unset=True))
+        spec = ModelSpec().model_copy(update=model | chosen)
         if (epochs := _examples_within(time, spec, schema) / rows) >= CONVOLUTION_EPOCHS:
             shifts = epochs >= SHIFT_EPOCHS and min(schema.shape[:2]) >= SHIFT_SIDE
             train = {"batch_size": 128 if size else 64, "learning_rate": 4e-3, "shift": int(shifts)}
@@ -154,7 +155,7 @@ def _for_time_to_spare(config: Config, schema: Images, rows: int) -> dict | None
 
 def _for_photos(schema: Images, rows: int) -> tuple[dict, float]:
     cells = math.prod(Pyramid.of(schema.shape, ModelSpec().finest_grid).grid)
-    is_large = math.prod(schema.shape) > DENSE_IMAGE_VALUES
+    is_large = _is_large(schema)
     model = {
         "network": "conv",
         "width": 32,

@@ -74,6 +74,7 @@ def infer(
     affordable = VALUES_AT_ONCE // math.prod(likelihood.feature_shape) // SAMPLES_PER_PARTICLE
     particles = max(2, min(SAMPLES_AT_ONCE // SAMPLES_PER_PARTICLE, affordable))
     k = particles * (SAMPLES_PER_PARTICLE if affordable else 1)
+    log_count = tf.math.log(tf.cast(k * rounds, tf.float32))
     x = likelihood.observe(x, None)
 
     def one_round(completions: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, Belief]:
@@ -104,9 +105,7 @@ def infer(
         averages = [tf.reduce_sum(per_row(weights, part) * part, axis=0) for part in parts]
         guesses = tf.transpose(tf.reshape(guesses, [-1, particles, size]), [1, 0, 2])
         completions = tf.where(tf.math.is_nan(x), guesses, x)
-        log_share = tf.reduce_logsumexp(log_weights, axis=0) - tf.math.log(
-            tf.cast(k * rounds, tf.float32)
-        )
+        log_share = tf.reduce_logsumexp(log_weights, axis=0) - log_count
         # One particle stays the row as it is, whose broad posterior guards against narrow ones.
         kept = tf.concat([completions[:-1], x[None]], axis=0)
         return kept, Belief(log_share, averages, completions[0])

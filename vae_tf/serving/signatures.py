@@ -103,10 +103,8 @@ class Signatures:
     def impute_draw(self, inputs: Inputs) -> Tensors:
         """A random completion, the best guess, and each gap's central interval at `level`."""
         x, condition = self._example(inputs)
-        belief, level = (
-            self._infer(x, condition, inputs["seed"], imputation.ROUNDS),
-            inputs["level"],
-        )
+        belief = self._infer(x, condition, inputs["seed"], imputation.ROUNDS)
+        level = inputs["level"]
         outputs = self.raw.fill(inputs, x, belief.completion)
         best = self.raw.fill(inputs, x, imputation.best_guess(self.model, belief))
         outputs |= _prefixed("expected", best)
