@@ -13,6 +13,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from vae_tf.loops import fold
+
 # A call runs at most this many steps and holds at most this many values.
 MAX_STEPS, MAX_VALUES = 50, 2**24
 _BATCH_HOOKS = [name for name in vars(keras.callbacks.Callback) if "_batch_" in name]
@@ -32,10 +34,13 @@ def watch_batches(callbacks: Sequence[keras.callbacks.Callback]) -> bool:
 
 
 class GroupedSteps:
-    """Makes `train_function`s that run ahead of Keras, which goes on counting single steps."""
+    """Makes `train_function`s that run ahead of Keras, which goes on counting single steps.
 
-    def __init__(self, model: keras.Model) -> None:
-        self.model = model
+    `unpack` gives a batch's examples and any conditions. The rest of it need not suit XLA.
+    """
+
+    def __init__(self, model: keras.Model, unpack: Callable[[Any], tuple]) -> None:
+        self.model, self.unpack = model, unpack
         self._compiled = tf.function(self._steps, jit_compile=True, autograph=False)
 
     def train_function(self) -> Callable[[Iterator], dict]:
@@ -44,30 +49,20 @@ class GroupedSteps:
         return lambda batches: next(logs_of(batches))
 
     def _logs(self, batches: Iterator) -> Iterator[dict]:
-        for shapes, alike in groupby(batches, _shapes):
+        used = ([part for part in self.unpack(batch) if part is not None] for batch in batches)
+        for shapes, alike in groupby(used, lambda batch: [part.shape for part in batch]):
             size = steps_per_call(sum(shape.num_elements() for shape in shapes))
             while group := list(islice(alike, size)):
                 # One shape for every call, so that it compiles once.
                 padded = group + group[:1] * (size - len(group))
-                stacked = _map_tensors(lambda *parts: tf.stack(parts), *padded)
+                stacked = [tf.stack(parts) for parts in zip(*padded, strict=True)]
                 logs = self._compiled(stacked, tf.constant(len(group)))
                 yield from [{name: value.numpy() for name, value in logs.items()}] * len(group)
 
-    def _steps(self, stacked: Any, count: tf.Tensor) -> dict:
-        def step(index: tf.Tensor) -> list[tf.Tensor]:
-            self.model.train_step(_map_tensors(lambda part: part[index], stacked))
-            return [index + 1]
+    def _steps(self, stacked: list[tf.Tensor], count: tf.Tensor) -> dict:
+        def step(index: tf.Tensor, nothing: tuple) -> tuple:
+            self.model.train_step(tuple(part[index] for part in stacked))
+            return nothing
 
-        tf.while_loop(lambda index: index < count, step, [0], parallel_iterations=1)
+        fold(step, (), count)
         return self.model.get_metrics_result()
-
-
-def _shapes(batch: Any) -> list[tf.TensorShape]:
-    return [part.shape for part in tf.nest.flatten(batch) if isinstance(part, tf.Tensor)]
-
-
-def _map_tensors(function: Callable, *batches: Any) -> Any:
-    """A part that is absent, like the `y` of an unconditional model, stays so."""
-    return tf.nest.map_structure(
-        lambda *parts: function(*parts) if isinstance(parts[0], tf.Tensor) else None, *batches
-    )

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from vae_tf.inference import fold
 from vae_tf.likelihoods import Mixed
+from vae_tf.loops import fold
 from vae_tf.model import VAE
 from vae_tf.posteriors import Encoding
 from vae_tf.seeds import Seed, substream, uniform

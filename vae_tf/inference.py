@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from vae_tf.draw import Draw
+from vae_tf.loops import fold
 from vae_tf.model import VAE
 from vae_tf.posteriors import Encoding
 from vae_tf.seeds import Seed, substream
@@ -65,16 +66,3 @@ def estimate(
 
 def _log_add(log_sum: tf.Tensor, log_terms: tf.Tensor) -> tf.Tensor:
     return tf.reduce_logsumexp(tf.concat([log_sum[None], log_terms], axis=0), axis=0)
-
-
-def fold(step: Callable[[tf.Tensor, Any], Any], start: Any, rounds: tf.Tensor | int) -> Any:
-    """`state = step(index, state)` for each round, one at a time and inside the graph."""
-
-    def body(index: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        state = step(index, state)
-        return index + 1, tf.nest.map_structure(
-            lambda new, old: tf.ensure_shape(new, old.shape), state, start
-        )
-
-    state = (tf.constant(0), start)
-    return tf.while_loop(lambda index, _: index < rounds, body, state, parallel_iterations=1)[1]

@@ -183,7 +183,7 @@ class VAE(keras.Model):
             jit_compile = not options.get("run_eagerly") and self.prefers_xla
         super().compile(optimizer=optimizer, jit_compile=jit_compile, **options)
         self.optimizer.build(self.trainable_weights)
-        self._grouped_steps = fitting.GroupedSteps(self)
+        self._grouped_steps = fitting.GroupedSteps(self, self._unpack)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras restores the optimiser of a model with its own `compile` only through this."""
@@ -267,7 +267,8 @@ class VAE(keras.Model):
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         if sample_weight is not None:
             raise InputError("sample weights are not supported")
-        return (x[0], x[1]) if isinstance(x, tuple | list) else (x, y)
+        x, condition = (x[0], x[1]) if isinstance(x, tuple | list) else (x, y)
+        return x, condition if self.classes else None
 
     def _track(self, figures: dict[str, tf.Tensor], x: tf.Tensor) -> dict[str, tf.Tensor]:
         for tracker in self.metrics:

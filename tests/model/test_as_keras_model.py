@@ -50,6 +50,17 @@ def test_fit_groups_its_steps_unless_a_callback_watches_them(monkeypatch):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+def test_fit_ignores_the_labels_of_a_model_without_classes():
+    def weights_after(*labels):
+        model = small()
+        model.compile(keras.optimizers.SGD(1e-3))
+        data = tf.data.Dataset.from_tensor_slices((X, *labels)).batch(11)
+        model.fit(data, shuffle=False, verbose=0)
+        return np.concatenate([weight.ravel() for weight in model.get_weights()])
+
+    np.testing.assert_array_equal(weights_after(["cat"] * len(X)), weights_after())
+
+
 @pytest.mark.parametrize("shape", [(2, 5, 7, 3), (1, 1, 1, 4)])
 def test_the_convolution_is_the_same_under_xla(shape):
     layer = networks.Conv2D(6, 3, padding="same", bias_initializer="random_normal")

@@ -7,12 +7,12 @@ how far off a miss is. Here a number counts by its distance from the decoded mea
 import numpy as np
 import tensorflow as tf
 
-from vae_tf import inference
 from vae_tf.draw import Draw
 from vae_tf.imputation import Infer
 from vae_tf.likelihoods import Mixed
 from vae_tf.likelihoods.bins import Cells
 from vae_tf.likelihoods.table import Chances
+from vae_tf.loops import fold
 from vae_tf.model import VAE
 from vae_tf.posteriors import Encoding
 from vae_tf.schema import Table
@@ -47,7 +47,7 @@ class SmoothedDensity(Strangeness):
             return tf.where(is_new_gap, self.likelihood.mean(model.decode(z, condition)), x)
 
         rounds = tf.where(tf.reduce_any(is_new_gap), GUESSING_ROUNDS, 0)
-        return model.encode(inference.fold(guess_again, x, rounds), condition)
+        return model.encode(fold(guess_again, x, rounds), condition)
 
     def measure(self, x: tf.Tensor, condition: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def smoothed_log_weights(draw: Draw) -> tf.Tensor:
