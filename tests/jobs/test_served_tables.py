@@ -86,6 +86,11 @@ def test_imputing_fills_the_gaps_alone_and_beats_the_mean(table_model, make_mach
         assert 0.8 < truth[column].between(lower[column], upper[column])[gaps[column]].mean() <= 1
     first, second = table_model.impute_draws(gappy, 2)
     assert (first["pressure"] != second["pressure"]).equals(gaps["pressure"])
+    drawn, low, high = table_model.draw_with_interval(gappy, 0.9, None, 0)
+    pd.testing.assert_frame_equal(drawn, first)
+    for end, expected in ((low, lower), (high, upper)):
+        shifts = (end["pressure"] - expected["pressure"]).abs()
+        assert shifts.mean() < 0.1 * (upper["pressure"] - lower["pressure"]).mean()
 
 
 def test_samples_are_seeded_and_look_like_the_source(table_model, machines):

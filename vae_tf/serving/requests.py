@@ -107,12 +107,10 @@ class Responder:
                 mask = _numbers(rows, "mask") if isinstance(self.schema, Images) else None
                 return _as_records(served.impute(examples, condition, mask=mask))
             case "impute_draw":
-                (drawn,) = served.impute_draws(examples, 1, condition, seed=options.seed)
-                lower, upper = map(
-                    _as_records, served.impute_interval(examples, options.level, condition)
-                )
+                parts = served.draw_with_interval(examples, options.level, condition, options.seed)
+                drawn, lower, upper = map(_as_records, parts)
                 ends = [lower.add_prefix("lower__"), upper.add_prefix("upper__")]
-                return pd.concat([_as_records(drawn), *ends], axis=1)
+                return pd.concat([drawn, *ends], axis=1)
         return _frame(**served.call("encode", served.inputs(examples, condition)))
 
     def _sample(self, rows: pd.DataFrame, options: Options) -> pd.DataFrame:

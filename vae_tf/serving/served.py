@@ -96,9 +96,16 @@ class Served(Calls):
         self, data: Data, draws: int, condition: Any = None, *, seed: int = 0
     ) -> list[pd.DataFrame | np.ndarray]:
         """Multiple imputation: the data completed at random, `draws` times."""
-        inputs = self.inputs(data, condition)
-        seeds = generator(seed).integers(1, 2**31, draws)
+        inputs, seeds = self.inputs(data, condition), _draw_seeds(seed, draws)
         return [self._like(data, inputs, self.draw_gaps(inputs, 0.5, each)) for each in seeds]
+
+    def draw_with_interval(
+        self, data: Data, level: float, condition: Any, seed: int
+    ) -> list[pd.DataFrame | np.ndarray]:
+        """The first of `impute_draws`, and an interval's two ends from the same inference."""
+        inputs = self.inputs(data, condition)
+        outputs = self.draw_gaps(inputs, level, *_draw_seeds(seed, 1))
+        return [self._like(data, inputs, outputs, part) for part in ("", "lower__", "upper__")]
 
     def sample(
         self, n: int, *, seed: int = 0, given: Mapping[str, Any] | None = None, gaps: bool = True
@@ -233,6 +240,11 @@ class Served(Calls):
         if z.shape[1:] != (self.manifest.latent_size,):
             raise InputError(f"z must have shape [n, {self.manifest.latent_size}], not {z.shape}")
         return z
+
+
+def _draw_seeds(seed: int, draws: int) -> list[int]:
+    """Never 0, under which all rows would share their noise."""
+    return generator(seed).integers(1, 2**31, draws).tolist()
 
 
 def _pixel_mask(mask: np.ndarray | None, x: np.ndarray) -> np.ndarray:
