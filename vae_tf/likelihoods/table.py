@@ -23,6 +23,7 @@ IMPOSSIBLE = -1e30
 MIN_SCALE, BELL_DEGREES = 0.02, 6
 # What a value pays for lying outside its column's range, before its distance counts.
 LOG_TAIL_SHARE = math.log(0.5)
+MOST_BINS_FOR_PRODUCT = 256
 
 # The probability of each bin, `[..., columns, bins]` for each group.
 Chances = list[tf.Tensor]
@@ -117,9 +118,7 @@ class Mixed(Likelihood):
         """The value of each cell at `levels` `[batch, columns]`; uniform levels give a sample."""
         return self.join(
             [
-                _quantile(
-                    _without_pooled(chance, group), tf.gather(levels, group.columns, axis=-1), group
-                )
+                _quantile(chance, tf.gather(levels, group.columns, axis=-1), group)
                 for group, chance in zip(self.groups(), chances, strict=True)
             ]
         )
@@ -210,26 +209,42 @@ def _legal(means: tf.Tensor, cells: Cells) -> tf.Tensor:
 
 
 def _without_pooled(chance: tf.Tensor, group: Group) -> tf.Tensor:
+    """The chances with the pooled bin's taken out, so that they sum to less than one."""
     # The trace keeps the sum above zero, and leaves the pooled bin to a column with no other.
-    chance = tf.where(group.is_pooled, 1e-35, chance + 1e-20 * group.bins.share)
-    return chance / tf.reduce_sum(chance, axis=-1, keepdims=True)
+    return tf.where(group.is_pooled, 1e-35, chance + 1e-20 * group.bins.share)
 
 
 def _quantile(chance: tf.Tensor, levels: tf.Tensor, group: Group) -> tf.Tensor:
-    ends = tf.cumsum(chance, axis=-1)
-    levels = levels[..., None] * ends[..., -1:] * (1 - 1e-6)
+    ends = _running_sums(chance if group.is_numeric else _without_pooled(chance, group), group)
+    levels *= ends[..., -1] * (1 - 1e-6)
+    chosen = tf.reduce_sum(tf.cast(ends <= levels[..., None], tf.float32), axis=-1)
     if not group.is_numeric:
-        return tf.reduce_sum(tf.cast(ends <= levels, tf.float32), axis=-1)
+        return chosen
+    chosen = tf.minimum(tf.cast(chosen, tf.int32), group.shape[1] - 1)
+    end, own = (tf.gather(part, chosen, batch_dims=2) for part in (ends, chance))
+    left = tf.clip_by_value((end - levels) / tf.maximum(own, 1e-30), 0, 1)
     # The same level in the marginal, whose cells are finer than the bins.
-    passed = tf.clip_by_value((levels - (ends - chance)) / tf.maximum(chance, 1e-30), 0, 1)
-    marginal_levels = tf.transpose(tf.reduce_sum(passed * group.bins.share, axis=-1))
+    shares = group.bins.share
+    levels = _by_column(np.cumsum(shares, axis=-1), chosen) - left * _by_column(shares, chosen)
     cells, cell_ends = group.cells, np.cumsum(group.cells.share, axis=-1)
-    last = np.count_nonzero(cells.share, axis=-1)[:, None].astype(np.int32) - 1
-    index = tf.minimum(tf.searchsorted(cell_ends, marginal_levels), last)
-    low, high, share, end = (tf.gather(part, index, batch_dims=1) for part in (*cells, cell_ends))
-    return tf.transpose(
-        low + (high - low) * tf.clip_by_value(1 - (end - marginal_levels) / share, 0, 1)
-    )
+    last = np.count_nonzero(cells.share, axis=-1).astype(np.int32) - 1
+    index = tf.minimum(tf.transpose(tf.searchsorted(cell_ends, tf.transpose(levels))), last)
+    low, high, share, end = (_by_column(part, index) for part in (*cells, cell_ends))
+    return low + (high - low) * tf.clip_by_value(1 - (end - levels) / share, 0, 1)
+
+
+def _running_sums(chance: tf.Tensor, group: Group) -> tf.Tensor:
+    """TensorFlow's own is so slow on a CPU that, but for very many bins, a product is quicker."""
+    bins = group.shape[1]
+    if bins > MOST_BINS_FOR_PRODUCT:
+        return tf.cumsum(chance, axis=-1)
+    sums = tf.reshape(chance, [-1, bins]) @ np.triu(np.ones((bins, bins), np.float32))
+    return tf.reshape(sums, [-1, *group.shape])
+
+
+def _by_column(table: np.ndarray, index: tf.Tensor) -> tf.Tensor:
+    """`table[column, index[row, column]]`."""
+    return tf.gather(table.ravel(), index + np.arange(0, table.size, table.shape[1], np.int32))
 
 
 class TableInputs(layers.Layer):
