@@ -21,9 +21,11 @@ LIBRARY_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }
 # oneDNN's matrix products and convolutions are about a fifth faster than the defaults.
+# XLA keeps to vectors of 256 bits unless told that it may use wider ones where there are any.
 X86_DEFAULTS = {
     "TF_ENABLE_ONEDNN_OPTS": "1",
-    "XLA_FLAGS": "--xla_cpu_use_onednn=true --xla_cpu_experimental_onednn_custom_call=true",
+    "XLA_FLAGS": "--xla_cpu_use_onednn=true --xla_cpu_experimental_onednn_custom_call=true "
+    "--xla_cpu_prefer_vector_width=512",
 }
 RECORDED_PACKAGES = ("vae-tf", "tensorflow", "keras", "tensorflow-probability", "mlflow", "numpy")
 

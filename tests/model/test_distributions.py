@@ -91,6 +91,17 @@ def test_each_pixel_likelihood_sums_to_one(likelihood, values, width):
     np.testing.assert_allclose(total, 1, atol=1e-3)
 
 
+@pytest.mark.parametrize("pixel", [0.0, 1.0])
+def test_the_bernoulli_and_its_gradient_are_right_at_zero_and_far_out(pixel):
+    part = VAE((1, 7, 1), likelihood="bernoulli").likelihood
+    logits = tf.constant([[-1e4, -20, -0.5, 0, 3, 90, 1e4]])
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        found = part.log_prob(logits, tf.fill([1, 7], pixel))
+    np.testing.assert_allclose(found, tfd.Bernoulli(logits).log_prob(pixel), atol=1e-6)
+    np.testing.assert_allclose(tape.gradient(found, logits), pixel - tf.sigmoid(logits), atol=1e-6)
+
+
 def test_grey_pixels_are_binarised_afresh_at_their_own_chance():
     part, grey = shaken((20, 50, 1), likelihood="bernoulli").likelihood, tf.fill([40, 1000], 0.3)
     first, second = (part.observe(grey, (0, step)).numpy() for step in (0, 1))
