@@ -29,6 +29,8 @@ VALIDATION_SAMPLES = 50
 HEAD_ROWS, HEAD_VALUES = 5000, 2**26
 # Importance samples are decoded this many feature values at a time, which stays in the cache.
 VALUES_AT_ONCE = 2**20
+# Feature maps are far larger than images, so convolutions get about this many samples at a time.
+CONVOLVED_AT_ONCE = 128
 
 
 class Embedded(NamedTuple):
@@ -87,8 +89,11 @@ class Bounds:
     def __init__(self, model: VAE, samples: int) -> None:
         self.model, features = model, math.prod(model.likelihood.feature_shape)
         decoded = max(1, VALUES_AT_ONCE // max(features, 512))
-        self.k = max(k for k in range(1, min(decoded, 10) + 1) if samples % k == 0)
-        self.rows = max(1, decoded // self.k)
+        self.k = _largest_divisor(samples, min(decoded, 10))
+        # The test set's binarisation follows from the rows, so they are the same for every network.
+        self.rows = decoded // self.k
+        if model.spec.network == "conv":
+            self.k = _largest_divisor(self.k, math.ceil(CONVOLVED_AT_ONCE / self.rows))
         self._compiled = tf.function(self._estimate, jit_compile=model.prefers_xla, autograph=False)
 
     def means(self, batches: Iterable[Examples], samples: int, bar: Any) -> dict[str, float]:
@@ -112,6 +117,10 @@ class Bounds:
         return tf.stack(
             inference.estimate(self.model, x, self.k, rounds, substream(seed, 1), condition)[:3]
         )
+
+
+def _largest_divisor(number: int, at_most: int) -> int:
+    return max(divisor for divisor in range(1, at_most + 1) if number % divisor == 0)
 
 
 def _affordable_samples(run: Run) -> int:
