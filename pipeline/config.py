@@ -36,6 +36,7 @@ class TrainConfig(Settings):
     time: PositiveFloat | None = None
     epochs: PositiveInt | None = None
     steps: PositiveInt | None = None
+    land_at: PositiveInt | None = None
     stop_at: PositiveInt | None = None
     batch_size: PositiveInt = 128
     optimizer: Literal["adamw", "adam", "adagrad", "sgd"] = "adamw"
@@ -114,7 +115,7 @@ def _overlay(settings: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
     train = layer.get("train")
     if isinstance(train, dict) and train.keys() & LENGTH_KEYS:
         # A later length replaces an earlier one, whatever its unit.
-        settings = merge(settings, {"train": dict.fromkeys((*LENGTH_KEYS, "stop_at"))})
+        settings = merge(settings, {"train": dict.fromkeys((*LENGTH_KEYS, "land_at", "stop_at"))})
     return merge(settings, layer)
 
 

@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections import deque
 
 from ..config import TrainConfig
+from .optimizers import LANDING_SHARE
 
-# Kept back for the last validation, for saving, and for a machine whose speed drifts.
-RESERVE_SHARE, RESERVE_SECONDS = 0.03, 0.5
+# Kept back for the last validation and for saving: these seconds, and this share up to a limit.
+RESERVE_SECONDS, RESERVE_SHARE, RESERVE_LIMIT = 0.5, 0.03, 20
 
 
 class Budget:
@@ -17,24 +19,28 @@ class Budget:
 
     def __init__(self, train: TrainConfig, started: float) -> None:
         seconds = train.time or float("inf")
-        self.deadline = started + seconds * (1 - RESERVE_SHARE) - RESERVE_SECONDS
+        reserve = RESERVE_SECONDS + min(RESERVE_SHARE * seconds, RESERVE_LIMIT)
+        self.deadline = started + seconds - reserve
         self.plateau_share = 1 - train.decay_share
         self.first: tuple[int, float] | None = None
-        self.pace = 0.0
+        self.recent: deque[tuple[int, float]] = deque()
+        self.pace = self.recent_pace = 0.0
 
     def observe(self, step: int) -> None:
         """The first call only starts the measurement, which leaves compilation out of it."""
         now = time.monotonic()
+        while len(self.recent) > 1 and self.recent[0][0] < (1 - LANDING_SHARE) * step:
+            self.recent.popleft()
         if self.first is None:
             self.first = (step, now)
         else:
-            self.pace = (step - self.first[0]) / (now - self.first[1])
+            self.pace, self.recent_pace = (
+                (step - since) / (now - then) for since, then in (self.first, self.recent[0])
+            )
+        self.recent.append((step, now))
 
-    def steps_left(self) -> float:
-        return max(0, self.deadline - time.monotonic()) * self.pace
-
-    def estimate(self, step: int) -> int:
-        return step + int(self.steps_left())
+    def estimate(self, step: int, pace: float | None = None) -> int:
+        return step + int(max(0, self.deadline - time.monotonic()) * (pace or self.pace))
 
     def total(self, step: int) -> int:
         """Never so few that the rate should already have begun to fall."""
@@ -45,6 +51,15 @@ class Budget:
         if not self.pace:
             return 0 if time.monotonic() > self.deadline else 2
         return max(0, int(0.8 * self.plateau_share * self.estimate(step)) - step)
+
+    def landing(self, step: int, total: int) -> int | None:
+        """An earlier end for the rate's fall, if the machine has slowed; decided as late as can be.
+
+        Cutting a run off at a high rate would cost far more than the steps that it lacks.
+        """
+        earliest = math.ceil(step / (1 - LANDING_SHARE))
+        end = max(earliest, self.estimate(step, self.recent_pace))
+        return end if self.pace and end < total and end <= 1.03 * earliest else None
 
     def is_spent(self) -> bool:
         return time.monotonic() > self.deadline + RESERVE_SECONDS / 2

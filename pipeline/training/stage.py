@@ -133,7 +133,12 @@ class Training:
             self.total = self.budget.total(step)
             self.run.amend_config({"train.steps": self.total})
         assert self.total is not None
-        left = max(0, min(self.total, self.config.stop_at or self.total) - step)
+        may_land = self.config.decay_share and not self.config.land_at
+        if self.budget and may_land and (end := self.budget.landing(step, self.total)):
+            self.run.amend_config({"train.land_at": end})
+            self.config = self.config.model_copy(update={"land_at": end})
+        ends = (self.total, self.config.land_at, self.config.stop_at)
+        left = max(0, min(filter(None, ends)) - step)
         if left and self.budget:
             if self.budget.is_spent():
                 self.run.amend_config({"train.stop_at": step})

@@ -130,7 +130,9 @@ def test_a_timed_run_can_be_repeated_from_its_config(bars_run, bars_store, tmp_p
     config = configuration.load(None, recorded, {"train.time": 20})
     timed, result = train_only(config, bars_store, tmp_path / "timed")
     assert 18 < result["seconds"] <= 20
-    assert result["metrics"]["steps"] == timed.config.train.stop_at < timed.config.train.steps
+    train = timed.config.train
+    assert result["metrics"]["steps"] == (train.stop_at or train.land_at) < 0.8 * train.steps
+    assert result["history"][-1]["learning_rate"] < 0.1 * train.learning_rate
 
     train_only(
         configuration.load(None, timed.folder / "config.json"), bars_store, tmp_path / "again"

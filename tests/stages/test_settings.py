@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -89,6 +90,17 @@ def test_images_are_shifted_by_step_and_not_at_the_end(tmp_path):
     np.testing.assert_array_equal(learner.advance(rates[1:]), seen[1:])
     with pytest.raises(InputError, match="this is a table"):
         planned(np.random.default_rng(0).normal(size=(50, 3)), tmp_path, train__shift=1)
+
+
+@given(st.integers(100, 999), st.floats(0.01, 1))
+def test_landing_early_changes_only_the_last_tenth_of_the_rates(end, decay_share):
+    train = config.TrainConfig(learning_rate=1, decay_share=decay_share, warmup_steps=5)
+    steps, start = np.arange(end + 1), math.floor(0.9 * end)
+    whole = learning_rates(train, steps, 1000)
+    landed = learning_rates(train.model_copy(update={"land_at": end}), steps, 1000)
+    np.testing.assert_array_equal(landed[:start], whole[:start])
+    assert landed[-1] == 0 and np.all(np.diff(landed[start + 1 :]) < 0)
+    assert landed[start + 1] >= 0.85 * whole[start + 1]
 
 
 def test_sgd_averages_gradients_as_the_loss_is_averaged():
