@@ -221,7 +221,8 @@ def _quantile(chance: tf.Tensor, levels: tf.Tensor, group: Group) -> tf.Tensor:
     if not group.is_numeric:
         return chosen
     chosen = tf.minimum(tf.cast(chosen, tf.int32), group.shape[1] - 1)
-    end, own = (tf.gather(part, chosen, batch_dims=2) for part in (ends, chance))
+    end, before = (tf.gather(ends, at, batch_dims=2) for at in (chosen, tf.maximum(chosen - 1, 0)))
+    own = tf.where(chosen > 0, end - before, end)
     left = tf.clip_by_value((end - levels) / tf.maximum(own, 1e-30), 0, 1)
     # The same level in the marginal, whose cells are finer than the bins.
     shares = group.bins.share
@@ -244,7 +245,7 @@ def _running_sums(chance: tf.Tensor, group: Group) -> tf.Tensor:
 
 def _by_column(table: np.ndarray, index: tf.Tensor) -> tf.Tensor:
     """`table[column, index[row, column]]`."""
-    return tf.gather(table.ravel(), index + np.arange(0, table.size, table.shape[1], np.int32))
+    return tf.gather(table.ravel(), index + tf.range(0, table.size, table.shape[1]))
 
 
 class TableInputs(layers.Layer):
