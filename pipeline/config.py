@@ -61,6 +61,8 @@ class TrainConfig(Settings):
                 "--time measures the pace before the rate falls, so it needs decay_share of at "
                 "most 0.9; lower that, or give --steps"
             )
+        if self.time and not self.steps and self.land_at:
+            raise ValueError("--time sets land_at by itself; leave that out, or give --steps")
         return self
 
 

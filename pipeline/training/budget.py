@@ -1,6 +1,7 @@
 """Turns `--time` into a number of steps."""
 
 import math
+import statistics
 import time
 from collections import deque
 
@@ -23,21 +24,21 @@ class Budget:
         self.deadline = started + seconds - reserve
         self.plateau_share = 1 - train.decay_share
         self.first: tuple[int, float] | None = None
+        self.latest, self.pace = (0, started), 0.0
+        # The step at which each recent call ended, and its pace.
         self.recent: deque[tuple[int, float]] = deque()
-        self.pace = self.recent_pace = 0.0
 
     def observe(self, step: int) -> None:
         """The first call only starts the measurement, which leaves compilation out of it."""
         now = time.monotonic()
-        while len(self.recent) > 1 and self.recent[0][0] < (1 - LANDING_SHARE) * step:
-            self.recent.popleft()
         if self.first is None:
             self.first = (step, now)
         else:
-            self.pace, self.recent_pace = (
-                (step - since) / (now - then) for since, then in (self.first, self.recent[0])
-            )
-        self.recent.append((step, now))
+            self.pace = (step - self.first[0]) / (now - self.first[1])
+            self.recent.append((step, (step - self.latest[0]) / (now - self.latest[1])))
+            while self.recent[0][0] < (1 - LANDING_SHARE) * step:
+                self.recent.popleft()
+        self.latest = (step, now)
 
     def estimate(self, step: int, pace: float | None = None) -> int:
         return step + int(max(0, self.deadline - time.monotonic()) * (pace or self.pace))
@@ -57,9 +58,13 @@ class Budget:
 
         Cutting a run off at a high rate would cost far more than the steps that it lacks.
         """
+        if len(self.recent) < 3:
+            return None
+        # The median, as one stall says nothing of the steps to come.
+        pace = statistics.median(pace for _, pace in self.recent)
         earliest = math.ceil(step / (1 - LANDING_SHARE))
-        end = max(earliest, self.estimate(step, self.recent_pace))
-        return end if self.pace and end < total and end <= 1.03 * earliest else None
+        end = max(earliest, self.estimate(step, pace))
+        return end if end < total and end <= 1.03 * earliest else None
 
     def is_spent(self) -> bool:
         return time.monotonic() > self.deadline + RESERVE_SECONDS / 2

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -116,7 +117,7 @@ def test_a_timed_run_can_be_repeated_from_its_config(bars_run, bars_store, tmp_p
     from vae_tf_pipeline.training import budget, learner, stage
 
     # A clock that the steps alone move on, and by more and more, as on a machine that gets busy.
-    clock = type("Clock", (), {"now": 0.0, "monotonic": lambda self: self.now})()
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     advance = learner.Learner.advance
 
     def slowing(self, rates):
@@ -138,6 +139,20 @@ def test_a_timed_run_can_be_repeated_from_its_config(bars_run, bars_store, tmp_p
         configuration.load(None, timed.folder / "config.json"), bars_store, tmp_path / "again"
     )
     assert_same_bits(tmp_path / "timed/model.keras", tmp_path / "again/model.keras")
+
+
+def test_one_stall_does_not_end_a_timed_run_early(monkeypatch):
+    from vae_tf_pipeline.training import budget
+
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(budget, "time", clock)
+    allowed, step = budget.Budget(configuration.TrainConfig(time=100), 0.0), 0
+    while not (end := allowed.landing(step, 9650)):
+        step += 25
+        clock.now += 25 if step == 4000 else 0.25
+        allowed.observe(step)
+    # 96.5 s at 100 steps a second, less the stall.
+    assert end == pytest.approx(7175, abs=25) and step <= 0.9 * end
 
 
 def test_starts_from_another_runs_weights_on_new_data(bars_store, tmp_path):
