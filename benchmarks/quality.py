@@ -67,9 +67,9 @@ def plot() -> None:
         for name, nll in PUBLISHED.items():
             axes.axhline(nll, color="#c4c9d1", linestyle=":", zorder=0)
             place = axes.get_yaxis_transform()
-            axes.text(1, nll, f"published: {name}", transform=place, ha="right", va="bottom")
+            axes.text(1, nll - 0.2, f"published: {name}", transform=place, ha="right", va="top")
         axes.set(xscale="log", xlim=(1, 150), xlabel="minutes of training on two CPU cores")
-        axes.set(ylabel="MNIST test NLL in nats (lower is better)")
+        axes.set(ylabel="MNIST test NLL in nats (lower is better)", ylim=(78.5, None))
         axes.set_xticks(ticks := (1, 2, 5, 10, 20, 50, 100), map(str, ticks))
         axes.legend(loc="upper right")
     print(file)
