@@ -226,8 +226,12 @@ def _quantile(chance: tf.Tensor, levels: tf.Tensor, group: Group) -> tf.Tensor:
     left = tf.clip_by_value((end - levels) / tf.maximum(own, 1e-30), 0, 1)
     # The same level in the marginal, whose cells are finer than the bins.
     shares = group.bins.share
-    levels = _by_column(np.cumsum(shares, axis=-1), chosen) - left * _by_column(shares, chosen)
-    cells, cell_ends = group.cells, np.cumsum(group.cells.share, axis=-1)
+    bin_end = _by_column(np.cumsum(shares, axis=-1), chosen)
+    return _marginal_quantile(group.cells, bin_end - left * _by_column(shares, chosen))
+
+
+def _marginal_quantile(cells: Cells, levels: tf.Tensor) -> tf.Tensor:
+    cell_ends = np.cumsum(cells.share, axis=-1)
     last = np.count_nonzero(cells.share, axis=-1).astype(np.int32) - 1
     index = tf.minimum(tf.transpose(tf.searchsorted(cell_ends, tf.transpose(levels))), last)
     low, high, share, end = (_by_column(part, index) for part in (*cells, cell_ends))
